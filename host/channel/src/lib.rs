@@ -1,0 +1,1 @@
+//! The file and memory channels, and the dead letters.

@@ -1,0 +1,1 @@
+//! TOML and Flume files, as one typed model.

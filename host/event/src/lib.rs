@@ -1,0 +1,1 @@
+//! The batch, and the contracts of sources and sinks.

@@ -1,0 +1,1 @@
+//! The sink that lands events in files.

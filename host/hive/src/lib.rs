@@ -1,0 +1,1 @@
+//! The metastore client and the Hive sink.

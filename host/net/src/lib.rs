@@ -1,0 +1,1 @@
+//! Network sources and the Avro sink.

@@ -1,0 +1,1 @@
+//! An ORC writer whose files Hive accepts as transactional.

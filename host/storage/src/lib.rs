@@ -1,0 +1,1 @@
+//! One interface over HDFS and local disk.

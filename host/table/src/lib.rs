@@ -1,0 +1,1 @@
+//! Hive's types, rows from event bodies, and table file formats.

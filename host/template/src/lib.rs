@@ -1,0 +1,1 @@
+//! Flume's path escapes, zones and rounding.

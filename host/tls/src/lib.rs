@@ -1,0 +1,1 @@
+//! Keys and certificates from PEM, PKCS12 and JKS stores.

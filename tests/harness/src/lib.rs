@@ -1,0 +1,1 @@
+//! Runs the binary and real services for tests and benchmarks.
