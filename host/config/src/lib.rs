@@ -1,1 +1,3 @@
-//! TOML and Flume files, as one typed model.
+//! TOML and Flume files, as one typed model. Nothing outside this crate sees a Flume key.
+
+pub mod model;

@@ -1,1 +1,49 @@
-//! The batch, and the contracts of sources and sinks.
+//! The batch, and the contracts that sources and sinks keep.
+//!
+//! - A [`Batch`] has one flat layout from source to sink, with no allocation per event.
+//! - A [`Source`] hands readings to an [`Intake`] and confirms upstream only what is settled.
+//! - A [`Sink`] writes, seals and publishes. Its runner owns every retry.
+//! - An error from either is a passing fault, unless it is [`Misconfigured`]. A fault of one
+//!   event is never an error: that event becomes a [`Letter`].
+
+mod batch;
+mod letter;
+pub mod limits;
+mod sink;
+mod source;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use batch::{Batch, Columns, Event, Headers, Malformed, Origin, Parts, StreamId};
+pub use letter::Letter;
+pub use sink::{EventSet, Outcome, Outlet, Progress, Seal, Sealed, Sink, Taken};
+pub use source::{Intake, Position, Positions, Reading, Refusal, Source, Ticket};
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// A fault that waiting will not mend, such as a missing table. Met at start, it stops the start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misconfigured(pub String);
+
+/// What the agent offers every source and sink.
+pub trait Host: Send + Sync {
+    /// The data directory's random id: 16 hexadecimal digits that survive restarts.
+    fn agent_id(&self) -> &str;
+
+    /// The component's name in the configuration.
+    fn name(&self) -> &str;
+
+    /// Adds to one of the component's own counters, named in `snake_case`.
+    fn count(&self, counter: &'static str, amount: u64);
+
+    /// Reports a fault that the component rides out by itself. It is logged at a limited rate
+    /// and shown by `status` until events flow again.
+    fn report(&self, fault: &anyhow::Error);
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now_ms() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    since_epoch.map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

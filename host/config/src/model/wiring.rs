@@ -1,0 +1,241 @@
+//! The components of an agent and how they are joined.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::plugin::{Interceptor, PluginLimits};
+use super::{Size, files, hdfs, hive, kafka, net};
+
+/// One agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// Where plugins are looked for, unless `--plugins` is given. Default: `./plugins`.
+    pub plugins_dir: Option<PathBuf>,
+    pub sources: BTreeMap<String, Source>,
+    pub channels: BTreeMap<String, Channel>,
+    pub sinks: BTreeMap<String, Sink>,
+    pub sink_groups: BTreeMap<String, SinkGroup>,
+    /// Limits by plugin name.
+    pub plugins: BTreeMap<String, PluginLimits>,
+    pub dead_letters: DeadLetters,
+}
+
+/// Where events come from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Source {
+    #[serde(flatten)]
+    pub kind: SourceKind,
+    /// The channels it feeds.
+    pub channels: Vec<String>,
+    /// The plugins that each event passes, in order.
+    #[serde(default)]
+    pub interceptors: Vec<Interceptor>,
+    /// Which of the channels each event goes to.
+    #[serde(default)]
+    pub selector: Selector,
+    /// A larger event, body and headers together, becomes a dead letter. At most 256 MiB.
+    #[serde(default = "default_event_size")]
+    pub max_event_size: Size,
+}
+
+fn default_event_size() -> Size {
+    Size::mebibytes(16)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum SourceKind {
+    Kafka(kafka::KafkaSource),
+    Taildir(files::TaildirSource),
+    Spooldir(files::SpooldirSource),
+    Exec(files::ExecSource),
+    Seq(files::SeqSource),
+    Netcat(net::NetcatSource),
+    NetcatUdp(net::NetcatUdpSource),
+    Avro(net::AvroSource),
+    Http(net::HttpSource),
+    SyslogTcp(net::SyslogTcpSource),
+    SyslogUdp(net::SyslogUdpSource),
+}
+
+/// Chooses channels for each event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", deny_unknown_fields, rename_all = "kebab-case")]
+pub enum Selector {
+    /// Every channel.
+    Replicating {
+        /// Channels that are skipped when full, instead of holding the source back.
+        #[serde(default)]
+        optional: Vec<String>,
+    },
+    /// The channels that a header's value maps to.
+    Multiplexing {
+        /// The header to look at.
+        header: String,
+        /// Channels by header value.
+        #[serde(default)]
+        mapping: BTreeMap<String, Vec<String>>,
+        /// Channels for any other value. With none, such events are dropped and counted.
+        #[serde(default)]
+        default: Vec<String>,
+        /// Further channels by header value, which are skipped when full.
+        #[serde(default)]
+        optional: BTreeMap<String, Vec<String>>,
+    },
+    /// One channel, each in turn.
+    LoadBalancing {},
+}
+
+impl Default for Selector {
+    fn default() -> Self {
+        Self::Replicating { optional: vec![] }
+    }
+}
+
+/// Where events wait for a sink.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Channel {
+    File(FileChannel),
+    Memory(MemoryChannel),
+    Kafka(kafka::KafkaChannel),
+}
+
+/// A log on disk that survives crashes and power loss.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct FileChannel {
+    /// The log goes in a subdirectory of this one. Default: in the data directory.
+    pub dir: Option<PathBuf>,
+    /// The most events that may wait for a sink to take them. Default: no limit but `max-size`.
+    pub capacity: Option<u64>,
+    /// The most disk that unpublished events may hold.
+    pub max_size: Size,
+    /// Sources are held back while the disk has less than this free.
+    pub min_free_space: Size,
+}
+
+impl Default for FileChannel {
+    fn default() -> Self {
+        Self {
+            dir: None,
+            capacity: None,
+            max_size: Size::mebibytes(20 << 10),
+            min_free_space: Size::mebibytes(256),
+        }
+    }
+}
+
+/// A queue in memory. After a crash, sources that can be reread repeat what was not published.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct MemoryChannel {
+    /// The most events that may wait for a sink to take them. Default: no limit but `max-size`.
+    pub capacity: Option<u64>,
+    /// The most memory that unpublished events may hold.
+    pub max_size: Size,
+}
+
+impl Default for MemoryChannel {
+    fn default() -> Self {
+        Self {
+            capacity: None,
+            max_size: Size::mebibytes(32),
+        }
+    }
+}
+
+/// Where events go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Sink {
+    #[serde(flatten)]
+    pub kind: SinkKind,
+    /// The channel it drains. Sinks of one channel share its events between them.
+    pub channel: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum SinkKind {
+    Hdfs(Box<hdfs::HdfsSink>),
+    Hive(Box<hive::HiveSink>),
+    Kafka(Box<kafka::KafkaSink>),
+    Avro(Box<net::AvroSink>),
+    FileRoll(Box<hdfs::FileRollSink>),
+    Logger(LoggerSink),
+    Null(NullSink),
+}
+
+/// Writes each event to the agent's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct LoggerSink {
+    /// How much of each body is shown.
+    pub max_bytes: Size,
+    /// How the body is shown.
+    pub style: LoggerStyle,
+}
+
+impl Default for LoggerSink {
+    fn default() -> Self {
+        Self {
+            max_bytes: Size(1024),
+            style: LoggerStyle::Text,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum LoggerStyle {
+    /// As text, with control characters escaped.
+    Text,
+    /// As Flume's hexadecimal dump.
+    Hex,
+}
+
+/// Discards events.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct NullSink {}
+
+/// Sinks of which one at a time takes events.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SinkGroup {
+    /// The members; for failover, the preferred one first.
+    pub sinks: Vec<String>,
+    /// How the working member is chosen.
+    pub policy: GroupPolicy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupPolicy {
+    /// The first member that is healthy.
+    Failover,
+    /// Each healthy member in turn.
+    LoadBalance,
+}
+
+/// The store of events that cannot be processed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DeadLetters {
+    /// Past this size, sources are held back until letters are replayed or purged.
+    pub max_size: Size,
+}
+
+impl Default for DeadLetters {
+    fn default() -> Self {
+        Self {
+            max_size: Size::mebibytes(1024),
+        }
+    }
+}

@@ -1,0 +1,425 @@
+//! Events in a few flat buffers.
+//!
+//! Item `i` of a buffer runs from end offset `i - 1` (or 0) to end offset `i`. The same layout
+//! crosses into plugins and is written to the channel's log.
+
+use std::ops::Range;
+
+use crate::now_ms;
+
+/// A stream's place in the table of one batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StreamId(pub u32);
+
+/// Where an event came from. Events that replace it inherit this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub stream: StreamId,
+    pub offset: u64,
+}
+
+/// The bodies and headers of a batch: all that a plugin sees.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Columns {
+    pub bodies: Vec<u8>,
+    /// Per event, where its body ends in `bodies`.
+    pub body_ends: Vec<u32>,
+    /// Every header's name and then its value.
+    pub header_text: String,
+    /// Per header, where its name ends and then where its value ends in `header_text`.
+    pub text_ends: Vec<u32>,
+    /// Per event, how many headers it and all events before it have.
+    pub header_ends: Vec<u32>,
+}
+
+/// The buffers of a batch, unchecked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Parts {
+    /// When the source began the batch, in milliseconds since the epoch.
+    pub arrived_ms: i64,
+    pub columns: Columns,
+    pub streams: Vec<String>,
+    /// Per event, an index into `streams`.
+    pub stream_ids: Vec<u32>,
+    /// Per event, where it began in its stream.
+    pub offsets: Vec<u64>,
+}
+
+/// Buffers whose offsets do not describe a batch.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub &'static str);
+
+fn span(ends: &[u32], index: usize) -> Range<usize> {
+    let start = index.checked_sub(1).map_or(0, |before| ends[before]);
+    start as usize..ends[index] as usize
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), Malformed> {
+    holds.then_some(()).ok_or(Malformed(otherwise))
+}
+
+fn covers(ends: &[u32], length: usize) -> bool {
+    ends.is_sorted() && ends.last().map_or(0, |&end| end as usize) == length
+}
+
+impl Columns {
+    /// Checks buffers from outside. [`body`](Self::body) and [`headers`](Self::headers) cannot
+    /// panic afterwards, for any index below the number of events.
+    pub fn validate(&self) -> Result<(), Malformed> {
+        require(
+            self.header_ends.len() == self.body_ends.len(),
+            "header-ends and body-ends differ in length",
+        )?;
+        require(
+            covers(&self.body_ends, self.bodies.len()),
+            "body-ends must ascend to the length of bodies",
+        )?;
+        require(
+            self.text_ends.len().is_multiple_of(2)
+                && covers(&self.header_ends, self.text_ends.len() / 2),
+            "header-ends must ascend to half the length of text-ends",
+        )?;
+        require(
+            covers(&self.text_ends, self.header_text.len()),
+            "text-ends must ascend to the length of header-text",
+        )?;
+        let on_boundary = |&end: &u32| self.header_text.is_char_boundary(end as usize);
+        require(
+            self.text_ends.iter().all(on_boundary),
+            "text-ends splits a character",
+        )
+    }
+
+    #[inline]
+    pub fn body(&self, index: usize) -> &[u8] {
+        &self.bodies[span(&self.body_ends, index)]
+    }
+
+    #[inline]
+    pub fn headers(&self, index: usize) -> Headers<'_> {
+        self.headers_in(span(&self.header_ends, index))
+    }
+
+    #[inline]
+    fn headers_in(&self, range: Range<usize>) -> Headers<'_> {
+        Headers {
+            columns: self,
+            range,
+        }
+    }
+
+    /// The headers added since the last event was finished.
+    fn open_headers(&self) -> Range<usize> {
+        self.header_ends.last().map_or(0, |&end| end as usize)..self.text_ends.len() / 2
+    }
+
+    fn remove_open_header(&mut self, header: usize) {
+        let start = span(&self.text_ends, 2 * header).start;
+        let end = self.text_ends[2 * header + 1] as usize;
+        self.header_text.replace_range(start..end, "");
+        self.text_ends.drain(2 * header..2 * header + 2);
+        for later in &mut self.text_ends[2 * header..] {
+            *later -= (end - start) as u32;
+        }
+    }
+}
+
+/// The headers of one event, as names and values.
+#[derive(Clone)]
+pub struct Headers<'a> {
+    columns: &'a Columns,
+    range: Range<usize>,
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = (&'a str, &'a str);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let name = 2 * self.range.next()?;
+        let text = |index| &self.columns.header_text[span(&self.columns.text_ends, index)];
+        Some((text(name), text(name + 1)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.range.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Headers<'_> {}
+
+/// Events with their origins. Builders keep it below [`MAX_BATCH_BYTES`](crate::limits::MAX_BATCH_BYTES).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch(Parts);
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Batch {
+    /// An empty batch that arrives now.
+    pub fn new() -> Self {
+        Self(Parts {
+            arrived_ms: now_ms(),
+            ..Parts::default()
+        })
+    }
+
+    /// An empty batch with this one's arrival time and streams, so that origins carry over.
+    pub fn empty_like(&self) -> Self {
+        let mut derived = Self::new();
+        derived.reset_like(self);
+        derived
+    }
+
+    /// Like [`empty_like`](Self::empty_like), but reuses this batch's memory.
+    pub fn reset_like(&mut self, other: &Self) {
+        self.clear();
+        self.0.arrived_ms = other.0.arrived_ms;
+        self.0.streams.clone_from(&other.0.streams);
+    }
+
+    /// Forgets every event and stream but keeps the memory. The batch arrives anew.
+    pub fn clear(&mut self) {
+        let parts = &mut self.0;
+        parts.arrived_ms = now_ms();
+        parts.columns.bodies.clear();
+        parts.columns.body_ends.clear();
+        parts.columns.header_text.clear();
+        parts.columns.text_ends.clear();
+        parts.columns.header_ends.clear();
+        parts.streams.clear();
+        parts.stream_ids.clear();
+        parts.offsets.clear();
+    }
+
+    pub fn from_parts(parts: Parts) -> Result<Self, Malformed> {
+        parts.columns.validate()?;
+        let events = parts.columns.body_ends.len();
+        let known = |&id: &u32| (id as usize) < parts.streams.len();
+        require(
+            parts.stream_ids.len() == events
+                && parts.offsets.len() == events
+                && parts.stream_ids.iter().all(known),
+            "an event has no origin",
+        )?;
+        Ok(Self(parts))
+    }
+
+    pub fn parts(&self) -> &Parts {
+        &self.0
+    }
+
+    pub fn into_parts(self) -> Parts {
+        self.0
+    }
+
+    pub fn columns(&self) -> &Columns {
+        &self.0.columns
+    }
+
+    pub fn arrived_ms(&self) -> i64 {
+        self.0.arrived_ms
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.offsets.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.offsets.is_empty()
+    }
+
+    /// The bytes that its events occupy, offsets included.
+    #[inline]
+    pub fn size(&self) -> usize {
+        const PER_EVENT: usize = 3 * size_of::<u32>() + size_of::<u64>();
+        let columns = self.columns();
+        columns.bodies.len()
+            + columns.header_text.len()
+            + columns.text_ends.len() * size_of::<u32>()
+            + self.len() * PER_EVENT
+    }
+
+    /// Finds or adds a stream: a file, a Kafka partition, a listening address.
+    pub fn stream(&mut self, name: &str) -> StreamId {
+        let streams = &mut self.0.streams;
+        let index = streams.iter().rposition(|known| known == name);
+        StreamId(index.unwrap_or_else(|| {
+            streams.push(name.to_owned());
+            streams.len() - 1
+        }) as u32)
+    }
+
+    /// Gives the event under construction a header that it does not have yet.
+    #[inline]
+    pub fn add_header(&mut self, name: &str, value: &str) {
+        let columns = &mut self.0.columns;
+        for text in [name, value] {
+            columns.header_text.push_str(text);
+            columns.text_ends.push(columns.header_text.len() as u32);
+        }
+    }
+
+    /// Gives the event under construction a header, in place of any of that name.
+    #[inline]
+    pub fn set_header(&mut self, name: &str, value: &str) {
+        let columns = &mut self.0.columns;
+        let open = columns.open_headers();
+        let earlier = columns
+            .headers_in(open.clone())
+            .position(|(n, _)| n == name);
+        if let Some(earlier) = earlier {
+            columns.remove_open_header(open.start + earlier);
+        }
+        self.add_header(name, value);
+    }
+
+    /// Finishes an event, with the headers given since the last one.
+    #[inline]
+    pub fn push(&mut self, origin: Origin, body: &[u8]) {
+        let columns = &mut self.0.columns;
+        columns.bodies.extend_from_slice(body);
+        columns.body_ends.push(columns.bodies.len() as u32);
+        columns.header_ends.push(columns.text_ends.len() as u32 / 2);
+        self.0.stream_ids.push(origin.stream.0);
+        self.0.offsets.push(origin.offset);
+    }
+
+    /// Copies an event from a batch with the same streams (see [`empty_like`](Self::empty_like)).
+    #[inline]
+    pub fn push_event(&mut self, event: Event<'_>) {
+        for (name, value) in event.headers() {
+            self.add_header(name, value);
+        }
+        self.push(event.origin(), event.body());
+    }
+
+    /// # Panics
+    /// The event's methods do, if `index` is not below [`len`](Self::len).
+    #[inline]
+    pub fn event(&self, index: usize) -> Event<'_> {
+        Event { batch: self, index }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Event<'_>> + Clone {
+        (0..self.len()).map(|index| self.event(index))
+    }
+}
+
+/// One event, borrowed from its batch.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    batch: &'a Batch,
+    index: usize,
+}
+
+impl<'a> Event<'a> {
+    #[inline]
+    pub fn body(&self) -> &'a [u8] {
+        self.batch.columns().body(self.index)
+    }
+
+    #[inline]
+    pub fn headers(&self) -> Headers<'a> {
+        self.batch.columns().headers(self.index)
+    }
+
+    #[inline]
+    pub fn header(&self, name: &str) -> Option<&'a str> {
+        let found = self.headers().find(|&(n, _)| n == name);
+        found.map(|(_, value)| value)
+    }
+
+    /// The names and values of all its headers run together, and the end offsets that part them,
+    /// which count from the batch's first header. A cheap way to see that two events agree.
+    #[inline]
+    pub fn header_block(&self) -> (&'a str, &'a [u32]) {
+        let columns = self.batch.columns();
+        let headers = span(&columns.header_ends, self.index);
+        let ends = &columns.text_ends[2 * headers.start..2 * headers.end];
+        match ends.last() {
+            None => ("", ends),
+            Some(&end) => {
+                let start = span(&columns.text_ends, 2 * headers.start).start;
+                (&columns.header_text[start..end as usize], ends)
+            }
+        }
+    }
+
+    /// The bytes of its body and headers, which `max-event-size` limits.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.body().len() + self.header_block().0.len()
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        Origin {
+            stream: StreamId(self.batch.0.stream_ids[self.index]),
+            offset: self.batch.0.offsets[self.index],
+        }
+    }
+
+    /// The name of the stream it came from.
+    #[inline]
+    pub fn stream(&self) -> &'a str {
+        &self.batch.0.streams[self.origin().stream.0 as usize]
+    }
+
+    pub fn arrived_ms(&self) -> i64 {
+        self.batch.arrived_ms()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn setting_a_header_replaces_it_on_the_open_event_only() {
+        let mut batch = Batch::new();
+        let stream = batch.stream("s");
+        batch.add_header("a", "first");
+        batch.push(Origin { stream, offset: 0 }, b"0");
+        batch.add_header("a", "old");
+        batch.add_header("é", "kept");
+        batch.set_header("a", "new");
+        batch.push(Origin { stream, offset: 1 }, b"1");
+
+        assert_eq!(batch.event(0).header("a"), Some("first"));
+        let headers: Vec<_> = batch.event(1).headers().collect();
+        assert_eq!(headers, [("é", "kept"), ("a", "new")]);
+        assert_eq!(batch.event(1).size(), "1ékeptanew".len());
+        assert_eq!(Batch::from_parts(batch.parts().clone()), Ok(batch));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn columns_that_validate_account_for_every_byte(
+            bodies in prop::collection::vec(any::<u8>(), 0..2),
+            header_text in "[aé]{0,1}",
+            ends in prop::collection::vec((0u32..2, 0u32..2), 0..3),
+            text_ends in prop::collection::vec(0u32..3, 0..3),
+        ) {
+            let (body_ends, header_ends) = ends.into_iter().unzip();
+            let columns = Columns { bodies, body_ends, header_text, text_ends, header_ends };
+            if columns.validate().is_ok() {
+                let events = 0..columns.body_ends.len();
+                let bodies: Vec<u8> = events.clone().flat_map(|i| columns.body(i).to_vec()).collect();
+                let text: String = events.flat_map(|i| columns.headers(i)).flat_map(|(n, v)| [n, v]).collect();
+                prop_assert_eq!((bodies, text), (columns.bodies, columns.header_text));
+            }
+        }
+    }
+}

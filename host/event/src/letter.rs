@@ -1,0 +1,35 @@
+//! An event that cannot be processed, with what an operator needs to mend and replay it.
+
+use crate::Event;
+
+/// A dead letter.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Letter {
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+    /// The file, Kafka partition or peer that the event came from.
+    pub stream: String,
+    /// Where in that stream it began.
+    pub offset: u64,
+    /// The plugin that refused it, if one did.
+    pub plugin: Option<String>,
+    /// The SHA-256 of that plugin's file, in hexadecimal.
+    pub plugin_hash: Option<String>,
+    pub reason: String,
+}
+
+impl Letter {
+    /// Copies `event` out of its batch.
+    pub fn new(event: Event<'_>, reason: impl Into<String>) -> Self {
+        let headers = event.headers();
+        Self {
+            headers: headers.map(|(k, v)| (k.into(), v.into())).collect(),
+            body: event.body().to_vec(),
+            stream: event.stream().to_owned(),
+            offset: event.origin().offset,
+            plugin: None,
+            plugin_hash: None,
+            reason: reason.into(),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The contract between a source and the agent.
+//!
+//! A reading passes three marks:
+//!
+//! 1. **Submitted**: intercepted and appended. The source may read on.
+//! 2. **Stored**: synced in a file channel, or queued in a memory channel. A network sender may
+//!    be acknowledged.
+//! 3. **Settled**: safe from a crash of the agent, which for a memory channel means published.
+//!    Offsets may be committed, and spooled files marked or deleted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Batch, Host, Letter};
+
+/// Where one stream resumes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Position {
+    /// The next byte or record to read.
+    pub offset: u64,
+    /// Text by which the source knows the stream again, such as an inode and a fingerprint.
+    pub identity: String,
+}
+
+/// The positions of one source, by a key of its choosing that an operator can recognise.
+pub type Positions = BTreeMap<String, Position>;
+
+/// What a source has read. All of it is stored atomically, and any part may be empty.
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub batch: Batch,
+    /// Input that could not become an event, such as a line past the size limit.
+    pub letters: Vec<Letter>,
+    /// The positions that changed, in order. `None` forgets one.
+    pub positions: Vec<(String, Option<Position>)>,
+}
+
+impl Reading {
+    pub fn is_empty(&self) -> bool {
+        self.batch.is_empty() && self.letters.is_empty() && self.positions.is_empty()
+    }
+
+    /// Empties it for reuse.
+    pub fn clear(&mut self) {
+        self.batch.clear();
+        self.letters.clear();
+        self.positions.clear();
+    }
+}
+
+/// Names a submitted reading. Later readings have greater tickets and settle later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+/// Why a reading was not taken.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// A channel is full or a plugin is paused. Nothing was stored; offer the same reading again.
+    #[error("{0}")]
+    Held(String),
+    /// The channel's disk failed, and readings not yet stored are gone. Return this from
+    /// [`Source::run`], whose next run resumes from what was stored.
+    #[error("{0}")]
+    Broken(String),
+}
+
+/// The agent as a source sees it. Any number of threads may use it at once.
+pub trait Intake: Host {
+    /// Intercepts and appends a reading, after waiting up to `patience` for room.
+    fn submit(&self, reading: &Reading, patience: Duration) -> Result<Ticket, Refusal>;
+
+    /// Blocks until the reading is stored.
+    fn await_stored(&self, ticket: Ticket) -> Result<(), Refusal>;
+
+    /// The latest ticket that is settled, with all before it.
+    fn settled(&self) -> Ticket;
+
+    /// Hurries all that was submitted to settle, ordering sinks to publish if that is needed.
+    /// Returns whether it did within `patience`.
+    fn settle(&self, patience: Duration) -> bool;
+
+    /// Where to go on reading: the positions behind everything stored.
+    fn positions(&self) -> Positions;
+
+    /// The positions behind everything settled: what may be committed upstream.
+    fn settled_positions(&self) -> Positions;
+
+    /// The largest event that this source may produce, in bytes.
+    fn max_event_size(&self) -> usize;
+
+    /// Whether to read only what the input holds now, and then return.
+    fn once(&self) -> bool;
+
+    /// Sleeps for up to `time`, less if told to stop. Returns whether to stop.
+    fn rest(&self, time: Duration) -> bool;
+
+    /// Says how far the source is behind its input: in records for Kafka, in bytes for files.
+    fn set_lag(&self, lag: u64);
+
+    /// Whether the source has been told to stop.
+    fn stopping(&self) -> bool {
+        self.rest(Duration::ZERO)
+    }
+
+    /// Submits a reading however long there is no room. `None` means told to stop first.
+    fn submit_patiently(&self, reading: &Reading) -> Result<Option<Ticket>, Refusal> {
+        loop {
+            match self.submit(reading, Duration::from_millis(100)) {
+                Err(Refusal::Held(_)) if self.stopping() => return Ok(None),
+                Err(Refusal::Held(_)) => {}
+                other => return other.map(Some),
+            }
+        }
+    }
+}
+
+/// Reads events from outside. Building one touches neither network nor disk state.
+pub trait Source: Send {
+    /// Claims what must be had for the start to succeed, such as a listening port.
+    fn bind(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Tries the input without consuming any, for `check --connect`.
+    fn probe(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Reads from [`Intake::positions`] on, until told to stop or the input has ended.
+    ///
+    /// After an error the runner backs off and calls this again, so keep nothing from an earlier
+    /// run that the stored positions contradict.
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()>;
+}

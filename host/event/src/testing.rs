@@ -1,0 +1,188 @@
+//! A stand-in for the agent that keeps everything in memory, for the tests of sources and sinks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::limits::DEFAULT_EVENT_BYTES;
+use crate::{
+    Batch, Host, Intake, Letter, Origin, Outlet, Positions, Reading, Refusal, Taken, Ticket,
+};
+
+/// What a [`Recorder`] has seen, and the switches that steer it.
+#[derive(Debug, Default)]
+pub struct Record {
+    pub batches: Vec<Batch>,
+    pub letters: Vec<Letter>,
+    pub positions: Positions,
+    pub notes: BTreeMap<String, Vec<u8>>,
+    pub counters: BTreeMap<&'static str, u64>,
+    pub faults: Vec<String>,
+    pub lag: u64,
+    pub once: bool,
+    pub stopping: bool,
+    pub full: bool,
+    pub max_event_size: Option<usize>,
+    pub oldest_unpublished: Option<u64>,
+    pub oldest_untaken: Option<u64>,
+}
+
+/// An [`Intake`] that settles at once, and an [`Outlet`].
+#[derive(Debug, Default)]
+pub struct Recorder(Mutex<Record>);
+
+impl Recorder {
+    pub fn new() -> Arc<Self> {
+        Arc::default()
+    }
+
+    pub fn record(&self) -> MutexGuard<'_, Record> {
+        self.0.lock()
+    }
+
+    pub fn intake(self: &Arc<Self>) -> Arc<dyn Intake> {
+        self.clone()
+    }
+
+    pub fn outlet(self: &Arc<Self>) -> Arc<dyn Outlet> {
+        self.clone()
+    }
+
+    /// The bodies submitted so far.
+    pub fn bodies(&self) -> Vec<String> {
+        let record = self.record();
+        let events = record.batches.iter().flat_map(Batch::iter);
+        events
+            .map(|event| String::from_utf8_lossy(event.body()).into_owned())
+            .collect()
+    }
+}
+
+/// Headers and a body.
+pub type Sample<'a> = (&'a [(&'a str, &'a str)], &'a str);
+
+/// A batch of these events, from the stream `test`.
+pub fn batch(events: &[Sample<'_>]) -> Batch {
+    let mut batch = Batch::new();
+    let stream = batch.stream("test");
+    for (offset, (headers, body)) in (0..).zip(events) {
+        for (name, value) in *headers {
+            batch.set_header(name, value);
+        }
+        batch.push(Origin { stream, offset }, body.as_bytes());
+    }
+    batch
+}
+
+/// The whole of `batch`, numbered from `first`.
+pub fn taken(first: u64, batch: Batch) -> Taken {
+    Taken {
+        first,
+        indexes: (0..batch.len() as u32).collect(),
+        batch: Arc::new(batch),
+    }
+}
+
+fn apply<V>(map: &mut BTreeMap<String, V>, changes: Vec<(String, Option<V>)>) {
+    for (key, value) in changes {
+        match value {
+            Some(value) => map.insert(key, value),
+            None => map.remove(&key),
+        };
+    }
+}
+
+impl Host for Recorder {
+    fn agent_id(&self) -> &str {
+        "0123456789abcdef"
+    }
+
+    fn name(&self) -> &str {
+        "test"
+    }
+
+    fn count(&self, counter: &'static str, amount: u64) {
+        *self.record().counters.entry(counter).or_default() += amount;
+    }
+
+    fn report(&self, fault: &anyhow::Error) {
+        self.record().faults.push(format!("{fault:#}"));
+    }
+}
+
+impl Intake for Recorder {
+    fn submit(&self, reading: &Reading, patience: Duration) -> Result<Ticket, Refusal> {
+        if self.record().full {
+            self.rest(patience);
+            return Err(Refusal::Held("the channel is full".into()));
+        }
+        let mut record = self.record();
+        record.batches.push(reading.batch.clone());
+        record.letters.extend_from_slice(&reading.letters);
+        apply(&mut record.positions, reading.positions.clone());
+        Ok(Ticket(record.batches.len() as u64))
+    }
+
+    fn await_stored(&self, _ticket: Ticket) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn settled(&self) -> Ticket {
+        Ticket(self.record().batches.len() as u64)
+    }
+
+    fn settle(&self, _patience: Duration) -> bool {
+        true
+    }
+
+    fn positions(&self) -> Positions {
+        self.record().positions.clone()
+    }
+
+    fn settled_positions(&self) -> Positions {
+        self.positions()
+    }
+
+    fn max_event_size(&self) -> usize {
+        self.record().max_event_size.unwrap_or(DEFAULT_EVENT_BYTES)
+    }
+
+    fn once(&self) -> bool {
+        self.record().once
+    }
+
+    fn rest(&self, time: Duration) -> bool {
+        std::thread::sleep(time.min(Duration::from_millis(10)));
+        self.record().stopping
+    }
+
+    fn set_lag(&self, lag: u64) {
+        self.record().lag = lag;
+    }
+}
+
+impl Outlet for Recorder {
+    fn notes(&self) -> BTreeMap<String, Vec<u8>> {
+        self.record().notes.clone()
+    }
+
+    fn note(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> anyhow::Result<()> {
+        apply(&mut self.record().notes, changes);
+        Ok(())
+    }
+
+    fn caught_up(&self) -> bool {
+        let record = self.record();
+        record.lag == 0 && record.oldest_untaken.is_none()
+    }
+
+    fn oldest_unpublished(&self) -> Option<u64> {
+        self.record().oldest_unpublished
+    }
+
+    fn oldest_untaken(&self) -> Option<u64> {
+        self.record().oldest_untaken
+    }
+}
