@@ -1,20 +1,375 @@
 //! Sources that read files and commands.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct TaildirSource {}
+use super::{Size, Span};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SpooldirSource {}
+/// A dotted key, and what is wrong with its value.
+pub(super) type Checked = Result<(), (&'static str, String)>;
 
+/// Follows growing files line by line, through rotation and restarts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct ExecSource {}
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct TaildirSource {
+    /// The files to follow, as globs such as `/var/log/*/app.log*`. `**` spans directories.
+    pub paths: Vec<String>,
+    /// More files to follow, by directory and regular expression.
+    pub groups: Vec<FileGroup>,
+    /// Globs for whole paths that are never read, such as `*.gz`.
+    pub exclude: Vec<String>,
+    /// Where to begin in the files that exist when the source runs for the first time.
+    pub start_at: StartAt,
+    /// Flume's taildir position file. The first run goes on from it; it is never changed.
+    pub flume_position_file: Option<PathBuf>,
+    /// A header to hold the file's absolute path.
+    pub file_header: Option<String>,
+    /// A header to hold the line's byte offset in its file.
+    pub offset_header: Option<String>,
+    /// The files' character set, which is converted to UTF-8. Default: bytes pass unchanged.
+    pub charset: Option<String>,
+    /// What becomes of a line that is not valid in `charset`.
+    pub decode_errors: DecodeErrors,
+    /// Joins several lines into one event.
+    pub multiline: Option<Multiline>,
+    /// Delivers a last line with no line break once its file has been quiet this long.
+    /// Default: only when the file is rotated away or deleted.
+    pub partial_line_timeout: Option<Span>,
+    /// The most events in a batch. Default: as many as fit in 1 MiB.
+    pub batch_size: Option<usize>,
+    /// How often to look for changes that the operating system did not announce.
+    pub poll_interval: Span,
+    /// A file that has not grown for this long is closed until it does.
+    pub idle_timeout: Span,
+    /// The most files held open at once. Any number can be followed.
+    pub max_open_files: usize,
+}
 
+impl Default for TaildirSource {
+    fn default() -> Self {
+        Self {
+            paths: vec![],
+            groups: vec![],
+            exclude: vec![],
+            start_at: StartAt::Beginning,
+            flume_position_file: None,
+            file_header: None,
+            offset_header: None,
+            charset: None,
+            decode_errors: DecodeErrors::Reject,
+            multiline: None,
+            partial_line_timeout: None,
+            batch_size: None,
+            poll_interval: Span::seconds(1),
+            idle_timeout: Span::seconds(120),
+            max_open_files: 256,
+        }
+    }
+}
+
+impl TaildirSource {
+    pub fn validate(&self) -> Checked {
+        require(
+            !self.paths.is_empty() || !self.groups.is_empty(),
+            "paths",
+            "name the files to follow, as in paths = [\"/var/log/app/*.log\"]",
+        )?;
+        for (key, globs) in [("paths", &self.paths), ("exclude", &self.exclude)] {
+            for text in globs {
+                require(!text.is_empty(), key, "a glob is empty")?;
+                glob::Pattern::new(text)
+                    .map_err(|error| (key, format!("{text:?} is not a glob: {}", error.msg)))?;
+            }
+        }
+        for group in &self.groups {
+            check_regex("groups", &group.pattern)?;
+        }
+        check_interval("poll-interval", self.poll_interval)?;
+        check_count("max-open-files", Some(self.max_open_files))?;
+        check_lines(&self.charset, &self.multiline, self.batch_size)
+    }
+}
+
+/// Files of one directory, chosen by name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SeqSource {}
+pub struct FileGroup {
+    /// The directory, taken literally. Its subdirectories are not searched.
+    pub dir: PathBuf,
+    /// A regular expression that the whole file name must match.
+    pub pattern: String,
+    /// Headers for every event from these files.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StartAt {
+    /// Reads all that they hold.
+    Beginning,
+    /// Reads only what is added. Files that appear later are read whole.
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum DecodeErrors {
+    /// The line becomes a dead letter, with its bytes as they were.
+    Reject,
+    /// Each bad sequence becomes U+FFFD.
+    Replace,
+    /// Each bad sequence is left out.
+    Ignore,
+}
+
+/// Makes one event of a line and those that continue it, such as a stack trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Multiline {
+    /// A regular expression found in the first line of each event, such as `^\d{4}-`.
+    pub start: String,
+    /// An event ends before the line that would take it past this size.
+    #[serde(default = "default_joined_size")]
+    pub max_size: Size,
+    /// An event ends once no line has been added for this long.
+    #[serde(default = "default_join_timeout")]
+    pub timeout: Span,
+}
+
+fn default_joined_size() -> Size {
+    Size::mebibytes(1)
+}
+
+fn default_join_timeout() -> Span {
+    Span::seconds(2)
+}
+
+/// Reads each finished file that is put in a directory, once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SpooldirSource {
+    /// The directory. Names that begin with a dot are skipped. Required.
+    pub dir: PathBuf,
+    /// Whether to search subdirectories too.
+    pub recursive: bool,
+    /// A regular expression that the whole file name must match. Default: any name.
+    pub include: Option<String>,
+    /// A regular expression for whole file names to leave alone. It wins over `include`.
+    pub ignore: Option<String>,
+    /// Which waiting file is read first.
+    pub order: SpoolOrder,
+    /// What is done with a file once its events are safe.
+    pub when_done: WhenDone,
+    /// Ends the name of a finished file or its marker.
+    pub done_suffix: String,
+    /// Holds markers, and Flume's note of the file it was reading. Relative to `dir`.
+    pub tracker_dir: PathBuf,
+    /// A header to hold the file's absolute path.
+    pub file_header: Option<String>,
+    /// A header to hold the file's name.
+    pub basename_header: Option<String>,
+    /// The files' character set, which is converted to UTF-8. Default: bytes pass unchanged.
+    pub charset: Option<String>,
+    /// What becomes of a line that is not valid in `charset`.
+    pub decode_errors: DecodeErrors,
+    /// Whether a carriage return before the line feed stays in the body, as it does in Flume.
+    pub keep_carriage_return: bool,
+    /// Joins several lines into one event.
+    pub multiline: Option<Multiline>,
+    /// The most events in a batch. Default: as many as fit in 1 MiB.
+    pub batch_size: Option<usize>,
+    /// How often to look for new files.
+    pub poll_interval: Span,
+}
+
+impl Default for SpooldirSource {
+    fn default() -> Self {
+        Self {
+            dir: PathBuf::new(),
+            recursive: false,
+            include: None,
+            ignore: None,
+            order: SpoolOrder::Oldest,
+            when_done: WhenDone::Rename,
+            done_suffix: ".COMPLETED".into(),
+            tracker_dir: ".flumespool".into(),
+            file_header: None,
+            basename_header: None,
+            charset: None,
+            decode_errors: DecodeErrors::Reject,
+            keep_carriage_return: false,
+            multiline: None,
+            batch_size: None,
+            poll_interval: Span::millis(500),
+        }
+    }
+}
+
+impl SpooldirSource {
+    pub fn validate(&self) -> Checked {
+        require(
+            !self.dir.as_os_str().is_empty(),
+            "dir",
+            "name the directory to read, as in dir = \"/var/spool/app\"",
+        )?;
+        for (key, pattern) in [("include", &self.include), ("ignore", &self.ignore)] {
+            pattern.iter().try_for_each(|text| check_regex(key, text))?;
+        }
+        require(
+            !self.done_suffix.is_empty() && !self.done_suffix.contains('/'),
+            "done-suffix",
+            "must be the end of a file name, such as \".COMPLETED\"",
+        )?;
+        check_interval("poll-interval", self.poll_interval)?;
+        check_lines(&self.charset, &self.multiline, self.batch_size)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SpoolOrder {
+    /// The one changed longest ago; among equals, by name.
+    Oldest,
+    /// The one changed last; among equals, by name.
+    Youngest,
+    /// As the directory lists them.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WhenDone {
+    /// Adds `done-suffix` to its name.
+    Rename,
+    /// Deletes it.
+    Delete,
+    /// Leaves it alone, and creates an empty marker for it in `tracker-dir`.
+    Mark,
+}
+
+/// Runs a command and reads the lines it prints. A crash loses what was printed but not stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ExecSource {
+    /// The program and its arguments. For a shell, write `["sh", "-c", "…"]`. Required.
+    pub command: Vec<String>,
+    /// Whether to run it again each time it ends.
+    pub restart: bool,
+    /// The pause before it is run again.
+    pub restart_delay: Span,
+    /// Whether its standard error goes to the agent's log, or nowhere.
+    pub log_stderr: bool,
+    /// The output's character set, which is converted to UTF-8. Default: bytes pass unchanged.
+    pub charset: Option<String>,
+    /// What becomes of a line that is not valid in `charset`.
+    pub decode_errors: DecodeErrors,
+    /// Joins several lines into one event.
+    pub multiline: Option<Multiline>,
+    /// The most events in a batch. Default: as many as fit in 1 MiB. No batch waits to fill.
+    pub batch_size: Option<usize>,
+}
+
+impl Default for ExecSource {
+    fn default() -> Self {
+        Self {
+            command: vec![],
+            restart: false,
+            restart_delay: Span::seconds(10),
+            log_stderr: true,
+            charset: None,
+            decode_errors: DecodeErrors::Reject,
+            multiline: None,
+            batch_size: None,
+        }
+    }
+}
+
+impl ExecSource {
+    pub fn validate(&self) -> Checked {
+        require(
+            self.command.first().is_some_and(|name| !name.is_empty()),
+            "command",
+            "name the program and its arguments, as in command = [\"journalctl\", \"-f\"]",
+        )?;
+        check_lines(&self.charset, &self.multiline, self.batch_size)
+    }
+}
+
+/// Counts: the bodies are `0`, `1`, `2` and so on. For trying out a pipeline.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SeqSource {
+    /// How many events to make, over all runs. Default: no end.
+    pub total: Option<u64>,
+    /// The most events in a batch. Default: as many as fit in 1 MiB.
+    pub batch_size: Option<usize>,
+}
+
+impl SeqSource {
+    pub fn validate(&self) -> Checked {
+        check_count("batch-size", self.batch_size)
+    }
+}
+
+/// The character set of this name, provided that a line feed in it is the byte 0x0A.
+pub fn charset(name: &str) -> Result<&'static Encoding, String> {
+    match Encoding::for_label_no_replacement(name.as_bytes()) {
+        Some(encoding) if encoding.is_ascii_compatible() => Ok(encoding),
+        Some(_) => Err(format!(
+            "lines in {name} cannot be read; convert the input to UTF-8, for example with iconv"
+        )),
+        None => Err(format!(
+            "{name:?} is not a known character set; try UTF-8, GB18030, Shift_JIS or windows-1252"
+        )),
+    }
+}
+
+pub(super) fn require(holds: bool, key: &'static str, otherwise: &str) -> Checked {
+    holds.then_some(()).ok_or_else(|| (key, otherwise.into()))
+}
+
+pub(super) fn check_count(key: &'static str, count: Option<usize>) -> Checked {
+    require(count != Some(0), key, "must be at least 1")
+}
+
+pub(super) fn check_interval(key: &'static str, interval: Span) -> Checked {
+    require(interval >= Span::millis(1), key, "must be at least 1ms")
+}
+
+pub(super) fn check_charset(key: &'static str, name: Option<&String>) -> Checked {
+    name.map_or(Ok(()), |name| charset(name).map(drop))
+        .map_err(|message| (key, message))
+}
+
+fn check_regex(key: &'static str, pattern: &str) -> Checked {
+    let checked = fancy_regex::Regex::new(pattern).map(drop);
+    checked.map_err(|error| {
+        (
+            key,
+            format!("{pattern:?} is not a regular expression: {error}"),
+        )
+    })
+}
+
+fn check_lines(
+    charset: &Option<String>,
+    multiline: &Option<Multiline>,
+    batch_size: Option<usize>,
+) -> Checked {
+    if let Some(multiline) = multiline {
+        regex::bytes::Regex::new(&multiline.start)
+            .map_err(|error| ("multiline.start", error.to_string()))?;
+        require(
+            (Size(1)..=Size::mebibytes(256)).contains(&multiline.max_size),
+            "multiline.max-size",
+            "must be between 1 byte and 256MiB",
+        )?;
+    }
+    check_charset("charset", charset.as_ref())?;
+    check_count("batch-size", batch_size)
+}
