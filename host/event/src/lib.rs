@@ -6,6 +6,7 @@
 //! - An error from either is a passing fault, unless it is [`Misconfigured`]. A fault of one
 //!   event is never an error: that event becomes a [`Letter`].
 
+pub mod avro;
 mod batch;
 mod letter;
 pub mod limits;
