@@ -50,7 +50,7 @@ fn default_event_size() -> Size {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum SourceKind {
-    Kafka(kafka::KafkaSource),
+    Kafka(Box<kafka::KafkaSource>),
     Taildir(files::TaildirSource),
     Spooldir(files::SpooldirSource),
     Exec(files::ExecSource),
@@ -103,7 +103,7 @@ impl Default for Selector {
 pub enum Channel {
     File(FileChannel),
     Memory(MemoryChannel),
-    Kafka(kafka::KafkaChannel),
+    Kafka(Box<kafka::KafkaChannel>),
 }
 
 /// A log on disk that survives crashes and power loss.
