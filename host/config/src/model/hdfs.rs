@@ -1,12 +1,407 @@
 //! The sinks that write files.
 
+use std::path::PathBuf;
+
+use flumewasm_template::{PathTemplate, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct HdfsSink {}
+use super::hive::Metastore;
+use super::storage::{Kerberos, Time, TimeSource};
+use super::table::Rows;
+use super::{Size, Span};
 
+type Invalid = (&'static str, String);
+
+/// Lands events in files, on HDFS or local disk. A file appears only once it is complete.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct FileRollSink {}
+pub struct HdfsSink {
+    /// The directory: `hdfs://`, `viewfs://`, `file://`, or a path on Hadoop's default file
+    /// system. Escapes such as `%Y%m%d` and `%{header}` apply.
+    pub path: String,
+    /// How file names begin. Escapes apply.
+    #[serde(default = "default_file_prefix")]
+    pub file_prefix: String,
+    /// How file names end, with any dot. The default is the extension of the format or the
+    /// compression, and none for plain text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_suffix: Option<String>,
+    /// What the files hold.
+    #[serde(default)]
+    pub format: Format,
+    /// Compresses text as a whole, and the other formats block by block.
+    #[serde(default)]
+    pub compression: Compression,
+    /// Whether the text formats end each event with a line feed.
+    #[serde(default = "yes")]
+    pub append_newline: bool,
+    /// How `orc` and `parquet` turn a body into a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Rows>,
+    /// When a file is published. The default is at 128 MiB or after five minutes. If given, only
+    /// the limits that it names apply.
+    #[serde(default)]
+    pub roll: Roll,
+    /// With no `roll.interval`, how long a file may stay unpublished.
+    #[serde(default = "default_max_age")]
+    pub max_age: Span,
+    /// How escapes tell the time.
+    #[serde(default)]
+    pub time: Time,
+    /// The most files being written at once. To start one more, the least recently written is
+    /// published.
+    #[serde(default = "default_max_open_files")]
+    pub max_open_files: usize,
+    /// The most directories in use at once. An event for one more waits until one falls idle.
+    #[serde(default = "default_max_partitions")]
+    pub max_partitions: usize,
+    /// How long one call to HDFS may take before it is given up and tried again.
+    #[serde(default = "default_timeout")]
+    pub timeout: Span,
+    /// Who to log in as, on a secured cluster. The default is whoever holds the ticket cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kerberos: Option<Kerberos>,
+    /// The user on whose behalf files are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy_user: Option<String>,
+    /// Adds each directory to a Hive table as a partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub register: Option<Register>,
+    /// Marks each directory once its time has passed and its files are published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completion: Option<Completion>,
+}
+
+/// What a file holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    /// Each body as it is.
+    #[default]
+    Text,
+    /// `{name=value, …}`, a space and the body.
+    HeaderAndText,
+    /// An Avro container of Flume's `Event` records: headers and body.
+    AvroEvent,
+    /// A Hadoop SequenceFile from the timestamp to the body as `BytesWritable`.
+    SequenceFile,
+    /// A Hadoop SequenceFile from the timestamp to the body as `Text`.
+    SequenceFileText,
+    /// ORC, with the columns given by `rows`.
+    Orc,
+    /// Parquet, with the columns given by `rows`.
+    Parquet,
+}
+
+/// A codec, framed as Hadoop expects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Compression {
+    /// No compression.
+    #[default]
+    None,
+    /// `.gz`. In Avro and ORC it means `deflate`.
+    Gzip,
+    /// `.deflate`, Hadoop's default codec. In Parquet it means `gzip`.
+    #[serde(alias = "zlib")]
+    Deflate,
+    /// `.bz2`. Not for ORC or Parquet.
+    Bzip2,
+    /// `.snappy`.
+    Snappy,
+    /// `.lz4`. Not for Avro, ORC or Parquet.
+    Lz4,
+    /// `.zst`.
+    Zstd,
+    /// `.lzo`. Only for the text formats.
+    Lzop,
+}
+
+/// A file is published at the first limit it reaches. Zero turns a limit off.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Roll {
+    /// The bytes of its events' bodies, before compression.
+    #[serde(default)]
+    pub size: Size,
+    /// The number of its events.
+    #[serde(default)]
+    pub count: u64,
+    /// The time since its first event.
+    #[serde(default)]
+    pub interval: Span,
+    /// The time since its last event.
+    #[serde(default)]
+    pub idle: Span,
+}
+
+/// The Hive table whose partitions the directories are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Register {
+    /// Where the metastore listens.
+    pub metastore: Metastore,
+    /// The table's database. Escapes apply.
+    #[serde(default = "default_database")]
+    pub database: String,
+    /// The table's name. Escapes apply.
+    pub table: String,
+    /// The partition's values, in the order of the table's partition columns. Escapes apply.
+    /// The default is the values of the `column=value` names in the directory's path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition: Vec<String>,
+}
+
+/// When a directory counts as complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Completion {
+    /// How far event time must pass the directory's end, on every active input.
+    pub delay: Span,
+    /// An input (a Kafka partition, a file) that has been silent for this long, while the agent
+    /// had nothing left to read, holds nothing back.
+    pub idle: Span,
+    /// The name of the empty file that marks it.
+    pub marker: String,
+}
+
+/// Lands events in files in one local directory, named as by Flume's sink of this name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct FileRollSink {
+    /// Where the files go. No escapes apply.
+    pub directory: PathBuf,
+    /// How file names begin.
+    #[serde(default)]
+    pub file_prefix: String,
+    /// How file names end, with any dot.
+    #[serde(default)]
+    pub file_suffix: String,
+    /// The time in file names.
+    #[serde(default)]
+    pub naming: Naming,
+    /// What the files hold: any format but `orc` and `parquet`.
+    #[serde(default)]
+    pub format: Format,
+    /// Compresses text as a whole, and the other formats block by block.
+    #[serde(default)]
+    pub compression: Compression,
+    /// Whether the text formats end each event with a line feed.
+    #[serde(default = "yes")]
+    pub append_newline: bool,
+    /// When a file is published. The default is at 128 MiB or after five minutes. If given, only
+    /// the limits that it names apply.
+    #[serde(default)]
+    pub roll: Roll,
+    /// With no `roll.interval`, how long a file may stay unpublished.
+    #[serde(default = "default_max_age")]
+    pub max_age: Span,
+}
+
+/// The time in a `file_roll` name, which a dash and a serial number follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Naming {
+    /// When the sink started, in milliseconds since the epoch.
+    #[default]
+    StartTime,
+    /// When the file was begun, as local `yyyyMMddHHmmss`.
+    RollTime,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn default_file_prefix() -> String {
+    "events".into()
+}
+
+fn default_database() -> String {
+    "default".into()
+}
+
+fn default_max_age() -> Span {
+    Span::seconds(3600)
+}
+
+fn default_max_open_files() -> usize {
+    5000
+}
+
+fn default_max_partitions() -> usize {
+    50_000
+}
+
+fn default_timeout() -> Span {
+    Span::seconds(90)
+}
+
+impl Default for Roll {
+    fn default() -> Self {
+        Self {
+            size: Size::mebibytes(128),
+            count: 0,
+            interval: Span::seconds(300),
+            idle: Span::default(),
+        }
+    }
+}
+
+impl Default for Completion {
+    fn default() -> Self {
+        Self {
+            delay: Span::seconds(300),
+            idle: Span::seconds(300),
+            marker: "_SUCCESS".into(),
+        }
+    }
+}
+
+fn require(holds: bool, key: &'static str, otherwise: &str) -> Result<(), Invalid> {
+    holds.then_some(()).ok_or_else(|| (key, otherwise.into()))
+}
+
+fn template(key: &'static str, text: &str) -> Result<Template, Invalid> {
+    Template::parse(text).map_err(|error| (key, error.to_string()))
+}
+
+/// Checks text that goes into a file's name as it is.
+fn name_part(key: &'static str, text: &str) -> Result<(), Invalid> {
+    let legal = text.len() <= 64 && !text.contains(['/', ':', '\0']);
+    require(legal, key, "use at most 64 bytes, and no `/` or `:`")
+}
+
+impl Format {
+    fn accepts(self, compression: Compression) -> Result<(), Invalid> {
+        use Compression::{Bzip2, Lz4, Lzop};
+        let accepted = match self {
+            Self::Text | Self::HeaderAndText => true,
+            Self::SequenceFile | Self::SequenceFileText => compression != Lzop,
+            Self::AvroEvent => !matches!(compression, Lz4 | Lzop),
+            Self::Orc | Self::Parquet => !matches!(compression, Bzip2 | Lz4 | Lzop),
+        };
+        let advice = "this format cannot use that codec: choose snappy, zstd or deflate";
+        require(accepted, "compression", advice)
+    }
+
+    /// Whether it stores rows of typed columns.
+    pub fn is_columnar(self) -> bool {
+        matches!(self, Self::Orc | Self::Parquet)
+    }
+}
+
+impl HdfsSink {
+    /// A sink for `path`, with every default.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            file_prefix: default_file_prefix(),
+            file_suffix: None,
+            format: Format::default(),
+            compression: Compression::default(),
+            append_newline: true,
+            rows: None,
+            roll: Roll::default(),
+            max_age: default_max_age(),
+            time: Time::default(),
+            max_open_files: default_max_open_files(),
+            max_partitions: default_max_partitions(),
+            timeout: default_timeout(),
+            kerberos: None,
+            proxy_user: None,
+            register: None,
+            completion: None,
+        }
+    }
+
+    /// Whether an event without a `timestamp` header would become a dead letter.
+    pub fn needs_timestamp(&self) -> bool {
+        let register = self.register.iter();
+        let names = register.flat_map(|r| [&r.database, &r.table].into_iter().chain(&r.partition));
+        let mut texts = [&self.path, &self.file_prefix].into_iter().chain(names);
+        let timed = |text: &String| Template::parse(text).is_ok_and(|t| t.needs_timestamp());
+        self.time.from == TimeSource::Event && texts.any(timed)
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        require(!self.path.trim().is_empty(), "path", "name a directory")?;
+        template("file-prefix", &self.file_prefix)?;
+        let path = PathTemplate::parse(&self.path, &self.file_prefix);
+        let path = path.map_err(|error| ("path", error.to_string()))?;
+        name_part("file-suffix", self.file_suffix.as_deref().unwrap_or(""))?;
+        self.time.clock()?;
+        self.format.accepts(self.compression)?;
+        match (self.format.is_columnar(), &self.rows) {
+            (true, Some(rows)) if rows.columns.is_some() => {
+                rows.validate().map_err(|(_, why)| ("rows", why))?;
+            }
+            (true, _) => {
+                let example = r#"rows = { from = "json", columns = "id bigint, name string" }"#;
+                return Err((
+                    "format",
+                    format!("this format needs columns: add {example}"),
+                ));
+            }
+            (false, Some(_)) => {
+                return Err(("rows", "this needs format \"orc\" or \"parquet\"".into()));
+            }
+            (false, None) => {}
+        }
+        let positive = "this must be more than zero";
+        require(!self.max_age.0.is_zero(), "max-age", positive)?;
+        require(!self.timeout.0.is_zero(), "timeout", positive)?;
+        require(self.max_open_files > 0, "max-open-files", positive)?;
+        require(self.max_partitions > 0, "max-partitions", positive)?;
+        if let Some(register) = &self.register {
+            let metastore = register.metastore.validate();
+            metastore.map_err(|(_, why)| ("register.metastore", why))?;
+            template("register.database", &register.database)?;
+            template("register.table", &register.table)?;
+            for value in &register.partition {
+                template("register.partition", value)?;
+            }
+            let valued = !register.partition.is_empty() || self.path.contains('=');
+            let advice = "the path has no `column=value` names: give the values as `partition`";
+            require(valued, "register", advice)?;
+        }
+        if let Some(completion) = &self.completion {
+            let advice = "a directory never ends unless `path` has a time escape such as %Y%m%d";
+            require(path.is_periodic(), "completion", advice)?;
+            name_part("completion.marker", &completion.marker)?;
+            let named = !matches!(completion.marker.as_str(), "" | "." | "..");
+            require(named, "completion.marker", "name a file")?;
+        }
+        Ok(())
+    }
+}
+
+impl FileRollSink {
+    /// A sink for `directory`, with every default.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        Self {
+            directory: directory.into(),
+            file_prefix: String::new(),
+            file_suffix: String::new(),
+            naming: Naming::default(),
+            format: Format::default(),
+            compression: Compression::default(),
+            append_newline: true,
+            roll: Roll::default(),
+            max_age: default_max_age(),
+        }
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let named = !self.directory.as_os_str().is_empty();
+        require(named, "directory", "name a directory")?;
+        name_part("file-prefix", &self.file_prefix)?;
+        name_part("file-suffix", &self.file_suffix)?;
+        let advice = "for this format use an `hdfs` sink with a `file://` path";
+        require(!self.format.is_columnar(), "format", advice)?;
+        self.format.accepts(self.compression)?;
+        let positive = "this must be more than zero";
+        require(!self.max_age.0.is_zero(), "max-age", positive)
+    }
+}

@@ -1,0 +1,177 @@
+//! Paths from events.
+//!
+//! A path is a fixed directory, taken from the configuration alone, and names below it. In those
+//! names, whatever HDFS refuses or would lead elsewhere is written as `%XX`, as Hive does.
+
+use flumewasm_event::Event;
+
+use crate::clock::Unit;
+use crate::expand::push_escaped;
+use crate::parse::{Piece, finest_unit};
+use crate::{Clock, Expander, Invalid, Template, Unfit};
+
+/// HDFS's default limit, and that of most local file systems.
+const MAX_NAME_BYTES: usize = 255;
+/// Leaves room in a file's name for its number and suffix.
+const MAX_PREFIX_BYTES: usize = 150;
+const MAX_PATH_BYTES: usize = 3000;
+const MAX_DEPTH: usize = 100;
+
+/// A directory and the beginning of file names in it, both with escapes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathTemplate {
+    fixed: String,
+    /// The names below `fixed`, the last of them the file prefix.
+    below: Vec<Piece>,
+}
+
+/// Where an event goes, below the fixed directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Legal names joined by `/`. Empty for the fixed directory itself.
+    pub directory: String,
+    pub file_prefix: String,
+}
+
+impl PathTemplate {
+    pub fn parse(directory: &str, file_prefix: &str) -> Result<Self, Invalid> {
+        let mut pieces = Template::parse(&format!("{directory}/"))?.pieces;
+        let fixed = take_fixed(&mut pieces).ok_or_else(|| {
+            Invalid(format!(
+                "{directory:?} must begin with a file system and directory that have no escapes, \
+                 so that no event can choose them"
+            ))
+        })?;
+        pieces.extend(Template::parse(file_prefix)?.pieces);
+        let mut path = Self {
+            fixed,
+            below: pieces,
+        };
+        path.guard_partition_values();
+        Ok(path)
+    }
+
+    /// A directory and a file prefix in which `%` means nothing.
+    pub fn literal(directory: &str, file_prefix: &str) -> Self {
+        Self {
+            fixed: format!("{directory}/"),
+            below: vec![Piece::Literal(file_prefix.into())],
+        }
+    }
+
+    /// The URL or path that all events go under. It ends with `/`.
+    pub fn fixed(&self) -> &str {
+        &self.fixed
+    }
+
+    /// Whether time moves events on from one directory to the next.
+    pub fn is_periodic(&self) -> bool {
+        finest_unit(self.directory_pieces()).is_some()
+    }
+
+    pub fn expander(&self, clock: Clock) -> PathExpander {
+        PathExpander {
+            unit: finest_unit(self.directory_pieces()),
+            below: Expander::new(self.below.clone(), clock),
+        }
+    }
+
+    /// The pieces up to the one that holds the last `/`.
+    fn directory_pieces(&self) -> &[Piece] {
+        let slashed = |piece: &Piece| matches!(piece, Piece::Literal(text) if text.contains('/'));
+        let last = self.below.iter().rposition(slashed);
+        &self.below[..last.map_or(0, |last| last + 1)]
+    }
+
+    fn guard_partition_values(&mut self) {
+        let mut in_value = false;
+        for piece in &mut self.below {
+            match piece {
+                Piece::Literal(text) => {
+                    let last = text.chars().rfind(|c| matches!(c, '/' | '='));
+                    in_value = last.map_or(in_value, |c| c == '=');
+                }
+                Piece::Header(name) if in_value => {
+                    *piece = Piece::PartitionValue(std::mem::take(name));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Removes the leading text, up to its last `/`.
+fn take_fixed(pieces: &mut [Piece]) -> Option<String> {
+    let is_whole = pieces.len() == 1;
+    let Some(Piece::Literal(text)) = pieces.first_mut() else {
+        return None;
+    };
+    let fixed: String = text.drain(..=text.rfind('/')?).collect();
+    (is_whole || !fixed.ends_with("://")).then_some(fixed)
+}
+
+/// A path template with its clock, ready for events.
+#[derive(Clone, Debug)]
+pub struct PathExpander {
+    below: Expander,
+    unit: Option<Unit>,
+}
+
+impl PathExpander {
+    pub fn clock(&self) -> &Clock {
+        self.below.clock()
+    }
+
+    /// Whether the path shows a time, be it the header's or this machine's.
+    pub fn is_timed(&self) -> bool {
+        self.below.is_timed()
+    }
+
+    /// Text that events share only if they share a [`Place`]. It is cheap, and not yet a path.
+    #[inline]
+    pub fn key(&mut self, event: Event<'_>, ms: i64) -> &str {
+        self.below.expand_at(event, ms)
+    }
+
+    /// The first millisecond after those that lead to the same directory as `ms`.
+    pub fn directory_end(&self, ms: i64) -> Option<i64> {
+        Some(self.clock().period_end(ms, self.unit?))
+    }
+}
+
+impl Place {
+    /// The place for a [key](PathExpander::key).
+    pub fn of(key: &str) -> Result<Self, Unfit> {
+        at_most("length in bytes", key.len(), MAX_PATH_BYTES)?;
+        let (directory, file_prefix) = key.rsplit_once('/').unwrap_or(("", key));
+        let names = directory.split('/').filter(|name| !name.is_empty());
+        let names: Vec<String> = names.map(legal_name).collect();
+        let longest = names.iter().map(String::len).max().unwrap_or(0);
+        let place = Self {
+            directory: names.join("/"),
+            file_prefix: legal_name(file_prefix),
+        };
+        at_most("depth", names.len(), MAX_DEPTH)?;
+        at_most("name length", longest, MAX_NAME_BYTES)?;
+        at_most("length in bytes", place.directory.len(), MAX_PATH_BYTES)?;
+        let prefix = place.file_prefix.len();
+        at_most("file prefix length", prefix, MAX_PREFIX_BYTES)?;
+        Ok(place)
+    }
+}
+
+fn at_most(what: &'static str, size: usize, limit: usize) -> Result<(), Unfit> {
+    let fits = size <= limit;
+    fits.then_some(())
+        .ok_or(Unfit::TooLong { what, size, limit })
+}
+
+fn legal_name(name: &str) -> String {
+    let reserved = matches!(name, "." | "..")
+        || name.eq_ignore_ascii_case(".snapshot")
+        || name.eq_ignore_ascii_case(".reserved");
+    let special = |byte: u8| byte == b':' || byte.is_ascii_control() || (reserved && byte == b'.');
+    let mut legal = String::with_capacity(name.len());
+    push_escaped(&mut legal, name, special);
+    legal
+}
