@@ -1,9 +1,10 @@
 //! The Hive sink and the metastore.
 
+use flumewasm_template::Template;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::storage::Kerberos;
+use super::storage::{Kerberos, Time, TimeSource};
 use super::table::Rows;
 use super::{Size, Span};
 
@@ -24,6 +25,9 @@ pub struct HiveSink {
     /// `%Y%m%d` and `%{header}` apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition: Vec<String>,
+    /// How escapes tell the time.
+    #[serde(default)]
+    pub time: Time,
     /// Whether a missing partition is created. If not, its events wait until it exists.
     #[serde(default = "yes")]
     pub create_partitions: bool,
@@ -187,6 +191,7 @@ impl HiveSink {
             database: default_database(),
             table: table.into(),
             partition: Vec::new(),
+            time: Time::default(),
             create_partitions: true,
             rows,
             commit: Commit::default(),
@@ -198,12 +203,22 @@ impl HiveSink {
         }
     }
 
+    /// Whether an event without a `timestamp` header would become a dead letter.
+    pub fn needs_timestamp(&self) -> bool {
+        let timed = |text: &String| Template::parse(text).is_ok_and(|t| t.needs_timestamp());
+        self.time.from == TimeSource::Event && self.partition.iter().any(timed)
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.metastore.validate()?;
         let advice = "use only letters, digits and `_`";
         require(is_hive_name(&self.database), "database", advice)?;
         let advice = "use only letters, digits and `_`; the database has a setting of its own";
         require(is_hive_name(&self.table), "table", advice)?;
+        for value in &self.partition {
+            Template::parse(value).map_err(|error| ("partition", error.to_string()))?;
+        }
+        self.time.clock()?;
         self.rows.validate().map_err(|(_, why)| ("rows", why))?;
         let advice = "the metastore gives the columns: remove this";
         require(self.rows.columns.is_none(), "rows.columns", advice)?;
