@@ -1,0 +1,21 @@
+//! The suites under `tests/` that plain `cargo test` leaves out.
+
+use crate::{cargo, succeed};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = ["kafka", "hdfs", "hive", "columnar", "flume", "faults", "languages"])]
+    suite: String,
+    /// Passed to the test binary, such as the name of one test.
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    rest: Vec<String>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    // No `--package`: the whole workspace's features let this share a build with `cargo test`.
+    succeed(
+        cargo()
+            .args(["test", "--test", &args.suite, "--"])
+            .args(&args.rest),
+    )
+}
