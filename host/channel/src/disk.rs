@@ -1,0 +1,141 @@
+//! The file system as the log uses it, so that tests can put one in its place that loses power.
+
+use std::fs::{self, File};
+use std::io::{self, IoSlice};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+/// Nothing is durable until it is synced, directory entries included.
+pub trait Disk: Send + Sync {
+    /// Creates a directory and its parents, durably.
+    fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Creates or empties a file.
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>>;
+    /// Opens a file to read and sync it.
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    fn free_space(&self, dir: &Path) -> io::Result<u64>;
+}
+
+pub trait DiskFile: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+    fn write_at(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()>;
+    /// Gives an empty file this much room on the disk.
+    fn allocate(&self, length: u64) -> io::Result<()>;
+    fn truncate(&self, length: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// The suffix of a file that is not yet in place.
+pub(crate) const UNFINISHED: &str = ".new";
+
+/// Puts a file in place whole or not at all, durably, and returns it open.
+pub fn install(disk: &dyn Disk, path: &Path, pieces: &[&[u8]]) -> io::Result<Arc<dyn DiskFile>> {
+    let mut unfinished = path.as_os_str().to_owned();
+    unfinished.push(UNFINISHED);
+    let unfinished = Path::new(&unfinished);
+    let file = disk.create(unfinished)?;
+    let written = file.write_at(0, pieces).and_then(|()| file.sync());
+    if let Err(error) = written.and_then(|()| disk.rename(unfinished, path)) {
+        let _ = disk.remove(unfinished);
+        return Err(error);
+    }
+    disk.sync_dir(parent(path))?;
+    Ok(file)
+}
+
+fn parent(path: &Path) -> &Path {
+    let parent = path.parent().filter(|dir| !dir.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
+}
+
+/// The machine's own. What it creates is for the owner alone, as it holds event data.
+pub struct LocalDisk;
+
+impl Disk for LocalDisk {
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        if !parent(dir).is_dir() {
+            self.create_dir(parent(dir))?;
+        }
+        let mut builder = fs::DirBuilder::new();
+        builder.recursive(true).mode(0o700).create(dir)?;
+        self.sync_dir(parent(dir))
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(dir)?.map(|entry| entry.map(name)).collect()
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(true);
+        Ok(Arc::new(options.mode(0o600).open(path)?))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(File::open(path)?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        File::open(dir)?.sync_all()
+    }
+
+    fn free_space(&self, dir: &Path) -> io::Result<u64> {
+        let volume = rustix::fs::statvfs(dir)?;
+        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.read_exact_at(&mut bytes, offset)?;
+        Ok(bytes)
+    }
+
+    fn write_at(&self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        let filled = pieces.iter().filter(|piece| !piece.is_empty());
+        let mut slices: Vec<IoSlice<'_>> = filled.map(|piece| IoSlice::new(piece)).collect();
+        let mut rest = slices.as_mut_slice();
+        while !rest.is_empty() {
+            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(self, rest, offset))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            IoSlice::advance_slices(&mut rest, written);
+            offset += written as u64;
+        }
+        Ok(())
+    }
+
+    fn allocate(&self, length: u64) -> io::Result<()> {
+        let flags = rustix::fs::FallocateFlags::empty();
+        Ok(rustix::fs::fallocate(self, flags, 0, length)?)
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,312 @@
+//! A source's way into a log.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flumewasm_event::{Batch, EventSet, Letter, Position, Positions, Refusal, Ticket, now_ms};
+
+use crate::change::{Change, Counters, Stage, StoredLetter};
+use crate::log::Log;
+use crate::queue::{Resident, Shared, Unsettled};
+use crate::state::{set_of, update};
+
+/// Where a batch waits for its sinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    OnDisk,
+    InMemory,
+}
+
+/// The events of a batch that go to one channel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Members {
+    All,
+    /// Indexes, ascending.
+    Some(Vec<u32>),
+}
+
+impl Members {
+    fn numbered(&self, events: &Range<u64>) -> EventSet {
+        match self {
+            Self::All => set_of(events.clone()),
+            Self::Some(indexes) => indexes
+                .iter()
+                .map(|&i| events.start + u64::from(i))
+                .collect(),
+        }
+    }
+}
+
+/// An intercepted reading, stored as a whole or not at all.
+pub struct Entry<'a> {
+    pub batch: &'a Batch,
+    /// By channel; none of them empty.
+    pub routes: &'a [(&'a str, Members)],
+    pub letters: Vec<(Stage, Letter)>,
+    pub positions: &'a [(String, Option<Position>)],
+    /// The dead letters that this entry replays.
+    pub retire: EventSet,
+}
+
+/// One run of a source. After a failed fsync it refuses everything, since going on would store
+/// positions beyond the events that were given up.
+pub struct Feed {
+    log: Arc<Log>,
+    source: String,
+    failures_known: usize,
+}
+
+pub(crate) fn position_changes(
+    source: &str,
+    positions: impl IntoIterator<Item = (String, Option<Position>)>,
+) -> Vec<Change> {
+    let change = |(key, position)| Change::Position {
+        source: source.to_owned(),
+        key,
+        position,
+    };
+    positions.into_iter().map(change).collect()
+}
+
+pub(crate) fn letter_changes(letters: Vec<(Stage, Letter)>, next: &mut Counters) -> Vec<Change> {
+    let (first, at_ms) = (next.letter, now_ms());
+    next.letter += letters.len() as u64;
+    let change = |(number, (stage, letter))| {
+        Change::Letter(Box::new(StoredLetter {
+            number,
+            at_ms,
+            stage,
+            letter,
+        }))
+    };
+    (first..).zip(letters).map(change).collect()
+}
+
+fn queue_changes(routes: &[(&str, Members)], events: &Range<u64>) -> Vec<Change> {
+    let change = |(channel, members): &(&str, Members)| Change::Queue {
+        channel: (*channel).to_owned(),
+        events: members.numbered(events),
+    };
+    routes.iter().map(change).collect()
+}
+
+impl Feed {
+    pub fn new(log: &Arc<Log>, source: &str) -> Self {
+        // So that `positions` covers all that an earlier run appended. A failure shows later.
+        let _ = log.sync();
+        Self {
+            log: log.clone(),
+            source: source.to_owned(),
+            failures_known: log.shared.lock().given_up.len(),
+        }
+    }
+
+    /// Appends an entry. The calls of one source must not overlap.
+    pub fn append(&self, entry: Entry<'_>, keep: Keep) -> Result<Ticket, Refusal> {
+        let batch = Some(entry.batch).filter(|batch| !batch.is_empty() && !entry.routes.is_empty());
+        // A replayed letter has no source to read it again, so it never waits in memory.
+        if keep == Keep::InMemory && batch.is_some() && entry.retire.is_empty() {
+            return self.keep_in_memory(entry.batch, entry.routes, entry.letters, entry.positions);
+        }
+
+        let behind_memory = self
+            .log
+            .shared
+            .lock()
+            .unsettled
+            .get(&self.source)
+            .is_some_and(|u| !u.is_empty());
+        let ticket = self
+            .log
+            .append(batch, Some(self.failures_known), |events, next| {
+                let mut changes = letter_changes(entry.letters, next);
+                if batch.is_some() {
+                    changes.extend(queue_changes(entry.routes, &events));
+                }
+                if !behind_memory {
+                    changes.extend(position_changes(
+                        &self.source,
+                        entry.positions.iter().cloned(),
+                    ));
+                }
+                if !entry.retire.is_empty() {
+                    changes.push(Change::Retire(entry.retire));
+                }
+                changes
+            })?;
+        if behind_memory {
+            self.log.await_synced(ticket)?;
+            self.hold_positions(&mut self.log.shared.lock(), ticket, 0..0, entry.positions);
+            // What it waited behind may have been published meanwhile. A failure is met again later.
+            let _ = self.log.store_settled_positions();
+        }
+        Ok(Ticket(ticket))
+    }
+
+    fn keep_in_memory(
+        &self,
+        batch: &Batch,
+        routes: &[(&str, Members)],
+        letters: Vec<(Stage, Letter)>,
+        positions: &[(String, Option<Position>)],
+    ) -> Result<Ticket, Refusal> {
+        if !letters.is_empty() {
+            self.log.commit(|next| letter_changes(letters, next))?;
+        }
+        let resident = Resident {
+            batch: Arc::new(batch.clone()),
+            channels: routes
+                .iter()
+                .map(|(channel, _)| (*channel).to_owned())
+                .collect(),
+        };
+
+        let mut shared = self.log.shared.lock();
+        if let Some((_, why)) = shared.given_up.get(self.failures_known) {
+            return Err(Refusal::Broken(why.clone()));
+        }
+        let first = shared.state.next.event;
+        let events = first..first + resident.batch.len() as u64;
+        shared.state.next.event = events.end;
+        for channel in &resident.channels {
+            shared.queue(channel).memory_bytes += resident.cost();
+        }
+        shared.residents.insert(first, resident);
+        for change in queue_changes(routes, &events) {
+            shared.apply(change);
+        }
+        let ticket = shared.issue_ticket();
+        self.hold_positions(&mut shared, ticket, events, positions);
+        self.log.changed.notify_all();
+        Ok(Ticket(ticket))
+    }
+
+    fn hold_positions(
+        &self,
+        shared: &mut Shared,
+        ticket: u64,
+        events: Range<u64>,
+        positions: &[(String, Option<Position>)],
+    ) {
+        let unsettled = shared.unsettled.entry(self.source.clone()).or_default();
+        // Readings with no events cost no budget, so they must not lengthen the list.
+        if let Some(last) = unsettled.back_mut().filter(|_| events.is_empty()) {
+            last.tickets = *last.tickets.start()..=ticket;
+            last.positions.extend(positions.iter().cloned());
+        } else {
+            let (tickets, positions) = (ticket..=ticket, positions.iter().cloned().collect());
+            unsettled.push_back(Unsettled {
+                tickets,
+                events,
+                positions,
+            });
+        }
+    }
+
+    pub fn await_stored(&self, ticket: Ticket) -> Result<(), Refusal> {
+        self.log.await_synced(ticket.0)
+    }
+
+    fn settled_in(&self, shared: &Shared) -> Ticket {
+        let unsettled = shared.unsettled.get(&self.source).and_then(|u| u.front());
+        let given_up = shared.given_up.get(self.failures_known);
+        let blockers = [
+            unsettled.map(|u| &u.tickets),
+            given_up.map(|(tickets, _)| tickets),
+        ];
+        let before = blockers
+            .into_iter()
+            .flatten()
+            .map(|tickets| tickets.start() - 1);
+        Ticket(before.fold(shared.synced_ticket(), u64::min))
+    }
+
+    /// The latest ticket that is safe from a crash, with all before it.
+    pub fn settled(&self) -> Ticket {
+        self.settled_in(&self.log.shared.lock())
+    }
+
+    /// Hurries all that was appended to settle, and returns whether it did within `patience`.
+    pub fn settle(&self, channels: &[String], patience: Duration) -> bool {
+        let wanted = Ticket(self.log.shared.lock().last_ticket);
+        if self.log.await_synced(wanted.0).is_err() || self.log.store_settled_positions().is_err() {
+            return false;
+        }
+        let mut shared = self.log.shared.lock();
+        if self.settled_in(&shared) < wanted {
+            channels
+                .iter()
+                .for_each(|channel| self.log.order_publish_in(&mut shared, channel));
+        }
+        let unsettled = |shared: &mut Shared| self.settled_in(shared) < wanted;
+        !self
+            .log
+            .changed
+            .wait_while_for(&mut shared, unsettled, patience)
+            .timed_out()
+    }
+
+    /// The positions behind everything stored.
+    pub fn positions(&self) -> Positions {
+        let _ = self.log.sync();
+        let shared = self.log.shared.lock();
+        let mut positions = shared
+            .state
+            .positions
+            .get(&self.source)
+            .cloned()
+            .unwrap_or_default();
+        for unsettled in shared.unsettled.get(&self.source).into_iter().flatten() {
+            for (key, position) in &unsettled.positions {
+                update(&mut positions, key.clone(), position.clone());
+            }
+        }
+        positions
+    }
+
+    /// The positions behind everything settled.
+    pub fn settled_positions(&self) -> Positions {
+        let shared = self.log.shared.lock();
+        shared
+            .state
+            .positions
+            .get(&self.source)
+            .cloned()
+            .unwrap_or_default()
+    }
+}
+
+impl Log {
+    /// Stores each source's positions over the unbroken prefix of its published events in memory.
+    pub(crate) fn store_settled_positions(&self) -> Result<(), Refusal> {
+        let _settling = self.settling.lock();
+        let mut changes = Vec::new();
+        let mut reached = Vec::new();
+        let shared = self.shared.lock();
+        for (source, unsettled) in &shared.unsettled {
+            let mut positions = std::collections::BTreeMap::new();
+            for published in unsettled
+                .iter()
+                .take_while(|u| !shared.state.awaits(&u.events))
+            {
+                positions.extend(published.positions.clone());
+                reached.push((source.clone(), *published.tickets.end()));
+            }
+            changes.extend(position_changes(source, positions));
+        }
+        drop(shared);
+
+        if !changes.is_empty() {
+            self.commit(|_| changes)?;
+        }
+        let mut shared = self.shared.lock();
+        for (source, ticket) in reached {
+            let unsettled = shared.unsettled.entry(source).or_default();
+            // An entry that gained positions meanwhile stays for the next round.
+            unsettled.pop_front_if(|oldest| *oldest.tickets.end() == ticket);
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+}
