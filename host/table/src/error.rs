@@ -1,0 +1,47 @@
+//! What can go wrong: with the settings, with one row, or with a file.
+
+use std::io;
+
+/// How much of a value a message shows.
+const SHOWN_BYTES: usize = 100;
+
+/// The settings and the table do not go together. No row can be written until one changes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(pub(crate) String);
+
+/// Why one event can never be a row of the table. The text is one short line, with event data
+/// quoted and escaped, fit to be a dead letter's reason.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unfit(String);
+
+/// Why a row was not written.
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// None of the row was written, and the file is still good.
+    #[error(transparent)]
+    Unfit(#[from] Unfit),
+    /// The file is beyond repair, and must not be published.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Unfit {
+    pub(crate) fn body(reason: impl std::fmt::Display) -> Self {
+        Self(format!("the body {reason}"))
+    }
+
+    pub(crate) fn value(column: &str, value: &[u8], reason: impl std::fmt::Display) -> Self {
+        let more: &str = if value.len() > SHOWN_BYTES { "…" } else { "" };
+        Self(format!(
+            "column `{column}`: {:?}{more} {reason}",
+            shorten(value)
+        ))
+    }
+}
+
+/// The start of `text`, for a message.
+pub(crate) fn shorten(text: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)])
+}

@@ -1,0 +1,138 @@
+//! From an event's body to a row.
+//!
+//! A fault in one value rejects the row or makes the value NULL, as the settings say. A fault in
+//! the body as a whole always rejects, since a row of NULLs would lose the event.
+
+mod fields;
+mod json;
+mod scalar;
+
+use std::collections::HashSet;
+
+use flumewasm_config::model::table::{RowSource, Rows, UnfitValues};
+
+use crate::error::shorten;
+use crate::{Row, Schema, SetupError, Type, Unfit};
+use fields::Fields;
+use scalar::Fault;
+
+/// How many different unknown keys one parser names. The rest are only counted.
+const MAX_NAMED_KEYS: usize = 100;
+
+/// Makes rows of one schema.
+pub struct Parser {
+    schema: Schema,
+    /// `None` for JSON.
+    fields: Option<Fields>,
+    state: State,
+}
+
+/// What bodies held that their rows do not. Rejected bodies count for nothing here.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// JSON keys with no column or struct field.
+    pub unknown_keys: u64,
+    /// Delimited fields after the last that the settings account for, unless empty.
+    pub extra_fields: u64,
+    /// Unfit values that became NULL.
+    pub nulled_values: u64,
+    /// Unknown keys that this parser has not named before. They are event data: log them escaped.
+    pub new_keys: Vec<String>,
+}
+
+#[derive(Default)]
+struct State {
+    unfit: UnfitValues,
+    losses: Losses,
+    named_keys: HashSet<String>,
+    /// Room for a JSON string without its escapes.
+    unescaped: String,
+    /// Room for decoded base64.
+    decoded: Vec<u8>,
+}
+
+impl Parser {
+    /// Checks `rows` against `schema`. `rows.columns` plays no part: give it to [`Schema::parse`].
+    pub fn new(rows: &Rows, schema: &Schema) -> Result<Self, SetupError> {
+        rows.validate()
+            .map_err(|(_, message)| SetupError(message))?;
+        let fields: Option<Fields> = match rows.from {
+            RowSource::Json => None,
+            RowSource::Delimited | RowSource::Regex => Some(Fields::new(rows, schema)?),
+        };
+        let state = State {
+            unfit: rows.unfit,
+            ..State::default()
+        };
+        Ok(Self {
+            schema: schema.clone(),
+            fields,
+            state,
+        })
+    }
+
+    /// Replaces what `row` holds with the values in `body`. After an error it holds nothing.
+    pub fn parse(&mut self, body: &[u8], row: &mut Row) -> Result<(), Unfit> {
+        let body: &[u8] = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let losses: &Losses = &self.state.losses;
+        let counts = (
+            losses.unknown_keys,
+            losses.extra_fields,
+            losses.nulled_values,
+        );
+        let keys: usize = losses.new_keys.len();
+        row.clear();
+        let parsed: Result<(), Unfit> = match &mut self.fields {
+            Some(fields) => fields.parse(body, self.schema.columns(), row, &mut self.state),
+            None => json::parse(body, self.schema.columns(), row, &mut self.state),
+        };
+        if parsed.is_err() {
+            row.clear();
+            let losses: &mut Losses = &mut self.state.losses;
+            (
+                losses.unknown_keys,
+                losses.extra_fields,
+                losses.nulled_values,
+            ) = counts;
+            for key in losses.new_keys.drain(keys..) {
+                self.state.named_keys.remove(&key);
+            }
+        }
+        parsed
+    }
+
+    /// What was left out since the last call.
+    pub fn take_losses(&mut self) -> Losses {
+        std::mem::take(&mut self.state.losses)
+    }
+}
+
+impl State {
+    /// Deals with a `value` that `kind` cannot hold. On `Ok` the caller puts NULL in its place.
+    fn excuse(
+        &mut self,
+        column: &str,
+        kind: &Type,
+        value: &[u8],
+        fault: Fault,
+    ) -> Result<(), Unfit> {
+        match self.unfit {
+            UnfitValues::Reject => Err(Unfit::value(column, value, fault.explain(kind))),
+            UnfitValues::Null => {
+                self.losses.nulled_values += 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn unknown_key(&mut self, key: &str) {
+        self.losses.unknown_keys += 1;
+        if self.named_keys.len() < MAX_NAMED_KEYS {
+            let key = shorten(key.as_bytes());
+            if !self.named_keys.contains(&*key) {
+                self.named_keys.insert(key.to_string());
+                self.losses.new_keys.push(key.into_owned());
+            }
+        }
+    }
+}

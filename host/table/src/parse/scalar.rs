@@ -1,0 +1,245 @@
+//! From text to one value, by the rules of Hive's text SerDe.
+
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use jiff::civil::{Date, Time};
+
+use crate::{Decimal, Timestamp, Type, Value};
+
+/// Java's decoder, which needs no padding.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
+);
+
+/// Why a value does not fit its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    Malformed,
+    OutOfRange,
+    NotUtf8,
+}
+
+impl Fault {
+    pub fn explain(self, kind: &Type) -> String {
+        let form: &str = match kind {
+            Type::Boolean => " (true or false)",
+            Type::Binary => " (base64)",
+            Type::Date => " (such as 2024-01-31)",
+            Type::Timestamp => " (such as 2024-01-31 23:59:59.5, with no zone)",
+            _ => "",
+        };
+        match self {
+            Self::Malformed => format!("is not a valid {:.100}{form}", kind.to_string()),
+            Self::OutOfRange => format!("is out of range for {kind}"),
+            Self::NotUtf8 => "is not valid UTF-8".into(),
+        }
+    }
+}
+
+/// Converts a field of a delimited body, in which binary is base64 if it can be.
+pub(super) fn from_bytes<'a>(
+    kind: &Type,
+    bytes: &'a [u8],
+    decoded: &'a mut Vec<u8>,
+) -> Result<Value<'a>, Fault> {
+    match kind {
+        Type::Binary => Ok(Value::Binary(decode(bytes, decoded).unwrap_or(bytes))),
+        _ => from_text(
+            kind,
+            str::from_utf8(bytes).map_err(|_| Fault::NotUtf8)?,
+            decoded,
+        ),
+    }
+}
+
+/// Converts `text`. Empty text is NULL in a type that has no empty value.
+pub(super) fn from_text<'a>(
+    kind: &Type,
+    text: &'a str,
+    decoded: &'a mut Vec<u8>,
+) -> Result<Value<'a>, Fault> {
+    Ok(match *kind {
+        Type::String => Value::String(text),
+        Type::Varchar(length) => Value::Varchar(cut(text, length.into())),
+        Type::Char(length) => Value::Varchar(cut(text, length.into()).trim_end_matches(' ')),
+        Type::Binary => Value::Binary(decode(text.as_bytes(), decoded).ok_or(Fault::Malformed)?),
+        _ if text.is_empty() => Value::Null,
+        Type::Boolean if text.eq_ignore_ascii_case("true") => Value::Boolean(true),
+        Type::Boolean if text.eq_ignore_ascii_case("false") => Value::Boolean(false),
+        Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt => narrow(kind, integer(text)?)?,
+        Type::Float => Value::Float(float(text)?),
+        Type::Double => Value::Double(float(text)?),
+        Type::Decimal { precision, scale } => Value::Decimal(decimal(text, precision, scale)?),
+        Type::Date => {
+            let time: Timestamp = timestamp(text).ok_or(Fault::Malformed)?;
+            Value::Date(time.seconds.div_euclid(86_400) as i32)
+        }
+        Type::Timestamp => Value::Timestamp(timestamp(text).ok_or(Fault::Malformed)?),
+        Type::Boolean | Type::Array(_) | Type::Map(..) | Type::Struct(_) => {
+            return Err(Fault::Malformed);
+        }
+    })
+}
+
+/// Converts a JSON number, which unlike text may be a boolean, or an integer with an exponent.
+pub(super) fn from_number<'a>(
+    kind: &Type,
+    text: &'a str,
+    decoded: &'a mut Vec<u8>,
+) -> Result<Value<'a>, Fault> {
+    match (kind, from_text(kind, text, decoded)) {
+        (Type::Boolean, _) if text == "0" || text == "1" => Ok(Value::Boolean(text == "1")),
+        (Type::TinyInt | Type::SmallInt | Type::Int | Type::BigInt, Err(Fault::Malformed)) => {
+            let (whole, _) = scaled(text, 0)?;
+            narrow(kind, whole.try_into().map_err(|_| Fault::OutOfRange)?)
+        }
+        (Type::Binary, _) => Err(Fault::Malformed),
+        (_, converted) => converted,
+    }
+}
+
+fn decode<'a>(base64: &[u8], decoded: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    decoded.clear();
+    BASE64.decode_vec(base64, decoded).ok()?;
+    Some(decoded)
+}
+
+fn cut(text: &str, characters: usize) -> &str {
+    if text.len() <= characters {
+        return text;
+    }
+    text.char_indices()
+        .nth(characters)
+        .map_or(text, |(end, _)| &text[..end])
+}
+
+/// What Java's `trim` does.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|character: char| character <= ' ')
+}
+
+fn all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn narrow(kind: &Type, number: i64) -> Result<Value<'static>, Fault> {
+    let narrowed = match kind {
+        Type::TinyInt => number.try_into().map(Value::TinyInt),
+        Type::SmallInt => number.try_into().map(Value::SmallInt),
+        Type::Int => number.try_into().map(Value::Int),
+        _ => Ok(Value::BigInt(number)),
+    };
+    narrowed.map_err(|_| Fault::OutOfRange)
+}
+
+/// Hive drops a fraction, but takes neither blanks nor an exponent.
+fn integer(text: &str) -> Result<i64, Fault> {
+    match text.parse::<i64>() {
+        Ok(number) => Ok(number),
+        Err(_) if text.contains(['e', 'E']) => Err(Fault::Malformed),
+        Err(_) => scaled(text, 0)?.0.try_into().map_err(|_| Fault::OutOfRange),
+    }
+}
+
+/// Java's spelling: `NaN` and `Infinity` just so, and a number may end in `f` or `d`.
+fn float<F: FromStr>(text: &str) -> Result<F, Fault> {
+    let text: &str = trim(text);
+    let number: &str = match text.strip_prefix(['+', '-']).unwrap_or(text) {
+        "NaN" => "NaN",
+        "Infinity" => text,
+        digits if digits.starts_with(|first: char| first.is_ascii_digit() || first == '.') => {
+            text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text)
+        }
+        _ => return Err(Fault::Malformed),
+    };
+    number.parse().map_err(|_| Fault::Malformed)
+}
+
+/// Rounds half away from zero.
+fn decimal(text: &str, precision: u8, scale: u8) -> Result<Decimal, Fault> {
+    let (truncated, rounding) = scaled(text.trim_matches(' '), scale)?;
+    let number = Decimal {
+        unscaled: truncated.saturating_add(rounding),
+        scale,
+    };
+    number
+        .fits(precision)
+        .then_some(number)
+        .ok_or(Fault::OutOfRange)
+}
+
+/// The whole part of `text` × 10 to the power of `scale`, and what rounding would add to it.
+fn scaled(text: &str, scale: u8) -> Result<(i128, i128), Fault> {
+    let sign: i128 = if text.starts_with('-') { -1 } else { 1 };
+    let text: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let exponent: i16 = exponent.parse().map_err(|_| Fault::Malformed)?;
+    if whole.len() + fraction.len() == 0 || !all_digits(whole) || !all_digits(fraction) {
+        return Err(Fault::Malformed);
+    }
+    let kept: i64 = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let mut digits = whole
+        .bytes()
+        .chain(fraction.bytes())
+        .map(|digit| i128::from(digit - b'0'));
+    let mut number: i128 = 0;
+    for _ in 0..kept {
+        let digit: i128 = match digits.next() {
+            None if number == 0 => break,
+            digit => digit.unwrap_or(0),
+        };
+        let longer: Option<i128> = number
+            .checked_mul(10)
+            .and_then(|tens| tens.checked_add(digit));
+        number = longer.ok_or(Fault::OutOfRange)?;
+    }
+    let rounds_up: bool = kept >= 0 && digits.next().is_some_and(|digit| digit >= 5);
+    Ok((sign * number, sign * i128::from(rounds_up)))
+}
+
+/// `2024-01-31`, then perhaps ` 23:59:59.123456789`, with `T` allowed for the space.
+fn timestamp(text: &str) -> Option<Timestamp> {
+    let mut rest: &str = trim(text);
+    let year: i16 = number(&mut rest, "", 4)? as i16;
+    let (month, day) = (number(&mut rest, "-", 2)?, number(&mut rest, "-", 2)?);
+    let date: Date = Date::new(year, month as i8, day as i8).ok()?;
+    let (mut hour, mut minute, mut second, mut nanos): (u32, u32, u32, u32) = (0, 0, 0, 0);
+    if !rest.is_empty() {
+        let iso: bool = rest.starts_with('T');
+        hour = number(&mut rest, if iso { "T" } else { " " }, 2)?;
+        minute = number(&mut rest, ":", 2)?;
+        if !(iso && rest.is_empty()) {
+            second = number(&mut rest, ":", 2)?;
+        }
+    }
+    if !rest.is_empty() {
+        let digits: usize = rest.len() - 1;
+        nanos = number(&mut rest, ".", 9)? * 10u32.pow(9usize.checked_sub(digits)? as u32);
+    }
+    let time: Time = Time::new(hour as i8, minute as i8, second as i8, 0).ok()?;
+    let since = date
+        .to_datetime(time)
+        .duration_since(Date::constant(1970, 1, 1).into());
+    rest.is_empty().then_some(Timestamp {
+        seconds: since.as_secs(),
+        nanos,
+    })
+}
+
+/// Takes `mark` and then from one to `most` digits off the start of `rest`.
+fn number(rest: &mut &str, mark: &str, most: usize) -> Option<u32> {
+    let text: &str = rest.strip_prefix(mark)?;
+    let length: usize = text
+        .bytes()
+        .take(most)
+        .take_while(u8::is_ascii_digit)
+        .count();
+    *rest = &text[length..];
+    text[..length].parse().ok()
+}
