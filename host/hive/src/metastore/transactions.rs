@@ -1,0 +1,158 @@
+//! Transactions and their locks.
+
+use thrift::protocol::TType;
+
+use super::Exception::{NoSuchTxn, TxnAborted, UnknownMethod};
+use super::wire::{Struct, Value};
+use super::{Client, Exception, Fault, Method, Result, TableName};
+
+const TRANSACTION_FAULTS: &[Exception] = &[NoSuchTxn, TxnAborted];
+
+/// A lock, which ends with its transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    Held,
+    Waiting(i64),
+}
+
+/// How a transaction ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Committed,
+    Aborted,
+    /// Either, so long ago that the metastore has cleaned up after it.
+    Forgotten,
+}
+
+fn numbered(id: i64) -> Struct {
+    Struct::default().with(1, id).into_request()
+}
+
+impl Lock {
+    fn read(result: &Struct) -> Result<Self> {
+        const ACQUIRED: i64 = 1;
+        let lock = result.child(0);
+        match lock.and_then(|lock| lock.number(1).zip(lock.number(2))) {
+            Some((_, ACQUIRED)) => Ok(Self::Held),
+            Some((id, _)) => Ok(Self::Waiting(id)),
+            None => Err(Fault::Incomplete("the lock")),
+        }
+    }
+}
+
+impl Client {
+    /// Hive 2 puts this in SQL as it is.
+    fn listed_user(&self) -> String {
+        let plain = |c: &char| c.is_ascii_alphanumeric() || "-_.@".contains(*c);
+        self.user().chars().filter(plain).take(128).collect()
+    }
+
+    /// `owner` is listed as the transaction's host.
+    pub fn open_transaction(&mut self, owner: &str) -> Result<i64> {
+        let request = Struct::of(&["", &self.listed_user(), owner]).with(1, 1_i32);
+        let result = self.call(Method::once("open_txns", &[]), &request.into_request())?;
+        let id = result.child(0).and_then(|ids| ids.list(1).first());
+        (id.and_then(Value::as_number)).ok_or(Fault::Incomplete("the transaction"))
+    }
+
+    /// The open transactions that `wanted` picks by their id and owner.
+    pub fn open_transactions(&mut self, wanted: impl Fn(i64, &str) -> bool) -> Result<Vec<i64>> {
+        const OPEN: i64 = 3;
+        let keep = |listed: &Struct| {
+            let named = listed.number(1).zip(listed.text(4));
+            listed.number(2) == Some(OPEN) && named.is_some_and(|(id, owner)| wanted(id, owner))
+        };
+        let method = Method::repeatable("get_open_txns_info", &[]);
+        let result = self.call_keeping(method, &Struct::default(), &keep)?;
+        let listing = result.child(0).ok_or(Fault::Incomplete("the listing"))?;
+        let ids = listing
+            .list(2)
+            .iter()
+            .map(|kept| kept.as_struct()?.number(1));
+        Ok(ids.flatten().collect())
+    }
+
+    /// Asks for the lock that an `INSERT` takes. An empty `partition` means the whole table.
+    pub fn lock(
+        &mut self,
+        id: i64,
+        owner: &str,
+        name: &TableName,
+        partition: &str,
+    ) -> Result<Lock> {
+        const SHARED_READ: i32 = 1;
+        const TABLE: i32 = 2;
+        const PARTITION: i32 = 3;
+        const INSERT: i32 = 2;
+        let component = Struct::default()
+            .with(1, SHARED_READ)
+            .with(3, name.database.as_str())
+            .with(4, name.table.as_str())
+            .with(6, INSERT)
+            // "Transactional": otherwise the compactor and the cleaner never learn of the write.
+            .with(7, true);
+        let component = match partition {
+            "" => component.with(2, TABLE),
+            _ => component.with(2, PARTITION).with(5, partition),
+        };
+        let request = Struct::default()
+            .with(1, Value::List(TType::Struct, vec![component.into()]))
+            .with(2, id)
+            .with(3, self.listed_user().as_str())
+            .with(4, owner)
+            .with(5, "flumewasm");
+        let method = Method::once("lock", TRANSACTION_FAULTS);
+        Lock::read(&self.call(method, &request.into_request())?)
+    }
+
+    pub fn check_lock(&mut self, lock: i64) -> Result<Lock> {
+        let method = Method::repeatable("check_lock", TRANSACTION_FAULTS);
+        Lock::read(&self.call(method, &numbered(lock))?)
+    }
+
+    /// The transaction's write id in a table. Hive 2 has none.
+    pub fn write_id(&mut self, id: i64, name: &TableName) -> Result<Option<i64>> {
+        let ids = Value::List(TType::I64, vec![id.into()]);
+        let request = name.arguments().with(3, ids).into_request();
+        let method = Method::repeatable("allocate_table_write_ids", TRANSACTION_FAULTS);
+        let result = match self.call(method, &request) {
+            Err(fault) if fault.is(UnknownMethod) => return Ok(None),
+            answer => answer?,
+        };
+        let pair = result.child(0).and_then(|pairs| pairs.list(1).first());
+        let write_id = pair.and_then(|pair| pair.as_struct()?.number(2));
+        write_id.map(Some).ok_or(Fault::Incomplete("the write id"))
+    }
+
+    /// Keeps a transaction open for longer. False if it has already ended.
+    pub fn heartbeat(&mut self, id: i64) -> Result<bool> {
+        let method = Method::repeatable("heartbeat", &[Exception::Other, NoSuchTxn, TxnAborted]);
+        match self.call(method, &Struct::default().with(2, id).into_request()) {
+            Err(fault) if fault.is(NoSuchTxn) || fault.is(TxnAborted) => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
+    /// Commits a transaction that is open, and tells how one that is not has ended.
+    pub fn commit(&mut self, id: i64) -> Result<Fate> {
+        let method = Method::repeatable("commit_txn", TRANSACTION_FAULTS);
+        match self.call(method, &numbered(id)) {
+            Ok(_) => Ok(Fate::Committed),
+            Err(fault) if fault.is(TxnAborted) => Ok(Fate::Aborted),
+            // Before Hive 2.2, committing twice is an error that only its wording tells apart.
+            Err(fault) if fault.is(NoSuchTxn) => match fault.to_string() {
+                text if text.contains("already committed") => Ok(Fate::Committed),
+                _ => Ok(Fate::Forgotten),
+            },
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Aborts a transaction, unless it has already ended.
+    pub fn abort(&mut self, id: i64) -> Result<()> {
+        match self.call(Method::repeatable("abort_txn", &[NoSuchTxn]), &numbered(id)) {
+            Err(fault) if fault.is(NoSuchTxn) => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+}

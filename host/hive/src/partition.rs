@@ -1,0 +1,180 @@
+//! Partition names and values, as Hive spells and limits them.
+
+use std::fmt::Write;
+
+/// The value of a partition column that is empty or NULL.
+const DEFAULT_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// HDFS's limit on one name, which is below the metastore's on one value.
+const MAX_LEVEL_BYTES: usize = 255;
+
+/// The width of the metastore's column for whole names.
+const MAX_NAME_BYTES: usize = 767;
+
+/// One partition of a table, or the whole of a table that has no partition columns.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionName {
+    /// Such as `day=2024-01-03/city=a%2Fb`, as in locks and directories.
+    pub escaped: String,
+    pub values: Vec<String>,
+}
+
+fn push_escaped(out: &mut String, text: &str) {
+    for character in text.chars() {
+        if character.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(character) {
+            let _ = write!(out, "%{:02X}", character as u8);
+        } else {
+            out.push(character);
+        }
+    }
+}
+
+fn unescape(text: &str) -> String {
+    let mut pieces = text.split('%');
+    let mut out = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let digits = piece.get(..2).and_then(|digits| hex::decode(digits).ok());
+        match digits.as_deref() {
+            Some(&[code]) => out.extend([char::from(code)].into_iter().chain(piece[2..].chars())),
+            _ => out.extend(["%", piece]),
+        }
+    }
+    out
+}
+
+/// The metastore checks no types, and Hive would read a value of the wrong one as NULL.
+fn fits(value: &str, kind: &str) -> bool {
+    let (base, size) = kind.split_once('(').unwrap_or((kind, ""));
+    let width = size.trim_end_matches(')').parse().unwrap_or(usize::MAX);
+    match base {
+        "tinyint" => value.parse::<i8>().is_ok(),
+        "smallint" => value.parse::<i16>().is_ok(),
+        "int" => value.parse::<i32>().is_ok(),
+        "bigint" => value.parse::<i64>().is_ok(),
+        "float" | "double" | "decimal" => value.parse::<f64>().is_ok_and(f64::is_finite),
+        "boolean" => value.to_lowercase().parse::<bool>().is_ok(),
+        "date" => jiff::civil::Date::strptime("%Y-%m-%d", value).is_ok(),
+        "timestamp" => value.parse::<jiff::civil::DateTime>().is_ok() && value.contains('-'),
+        "char" | "varchar" => value.chars().count() <= width,
+        _ => true,
+    }
+}
+
+impl PartitionName {
+    /// Pairs `values` with `columns` (names and types), or says why Hive could not hold them.
+    pub fn new(columns: &[(String, String)], values: &[&str]) -> Result<Self, String> {
+        if values.len() != columns.len() {
+            return Err(count_mismatch(columns, values.len()));
+        }
+        let mut name = Self::default();
+        for ((column, kind), &value) in columns.iter().zip(values) {
+            let unfit = |why: &str| {
+                let sample: String = value.chars().take(80).collect();
+                Err(format!("partition column {column}: {sample:?} {why}"))
+            };
+            let value = if value.is_empty() {
+                DEFAULT_VALUE
+            } else {
+                value
+            };
+            if value != DEFAULT_VALUE && !fits(value, kind) {
+                return unfit(&format!("is not of type {kind}"));
+            }
+            if value.contains(char::is_control) {
+                return unfit("holds a control character");
+            }
+            if !name.values.is_empty() {
+                name.escaped.push('/');
+            }
+            let start = name.escaped.len();
+            push_escaped(&mut name.escaped, &column.to_lowercase());
+            name.escaped.push('=');
+            push_escaped(&mut name.escaped, value);
+            if name.escaped.len() - start > MAX_LEVEL_BYTES || name.escaped.len() > MAX_NAME_BYTES {
+                return unfit(&format!(
+                    "is too long: the limits are {MAX_LEVEL_BYTES} bytes for one `column=value` \
+                     and {MAX_NAME_BYTES} for all"
+                ));
+            }
+            name.values.push(value.into());
+        }
+        Ok(name)
+    }
+
+    /// Takes each column's value from the last `column=value` name in `location`.
+    pub fn from_location(columns: &[(String, String)], location: &str) -> Result<Self, String> {
+        let value = |(column, _): &(String, String)| {
+            let mut levels = location.rsplit('/').filter_map(|name| name.split_once('='));
+            let found = levels.find(|(name, _)| name.eq_ignore_ascii_case(column));
+            let missing = || format!("{location:?} has no `{column}=` in it: set `partition`");
+            found.map(|(_, value)| unescape(value)).ok_or_else(missing)
+        };
+        let values: Vec<String> = columns.iter().map(value).collect::<Result<_, _>>()?;
+        let values: Vec<&str> = values.iter().map(String::as_str).collect();
+        Self::new(columns, &values)
+    }
+}
+
+pub fn count_mismatch(columns: &[(String, String)], given: usize) -> String {
+    let names: Vec<&str> = columns.iter().map(|(name, _)| name.as_str()).collect();
+    match names.len() {
+        0 => "it has no partition columns: remove `partition`".into(),
+        _ => format!(
+            "it is partitioned by ({}), so `partition` needs a value for each, and has {given}",
+            names.join(", ")
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn columns(kinds: &[&str]) -> Vec<(String, String)> {
+        let named = ["a", "b", "c", "d"].iter().zip(kinds);
+        named.map(|(&n, &kind)| (n.into(), kind.into())).collect()
+    }
+
+    #[test]
+    fn a_value_cannot_leave_its_own_level_of_the_name() {
+        let name = PartitionName::new(&columns(&["string"; 3]), &["../x=1", "o'é {}", ""]).unwrap();
+        let expected = "a=..%2Fx%3D1/b=o%27é %7B}/c=__HIVE_DEFAULT_PARTITION__";
+        assert_eq!(name.escaped, expected);
+        assert_eq!(name.values, ["../x=1", "o'é {}", DEFAULT_VALUE]);
+    }
+
+    #[test]
+    fn a_value_that_hive_would_read_as_null_is_refused() {
+        for (kind, good, bad) in [
+            ("int", "051225", "2147483648"),
+            ("tinyint", "-128", "x"),
+            ("date", "2024-02-29", "20240229"),
+            ("timestamp", "2024-02-29 10:00:00", "noon"),
+            ("decimal(5,2)", "1.5", "NaN"),
+            ("boolean", "TRUE", "yes"),
+            ("varchar(2)", "éé", "abc"),
+            ("string", "a b", "a\0"),
+        ] {
+            assert!(PartitionName::new(&columns(&[kind]), &[good]).is_ok());
+            let why = PartitionName::new(&columns(&[kind]), &[bad]).unwrap_err();
+            assert!(why.starts_with(&format!("partition column a: {bad:?}")));
+        }
+    }
+
+    #[test]
+    fn names_are_limited_as_hdfs_and_the_metastore_limit_them() {
+        let long = "x".repeat(253);
+        assert!(PartitionName::new(&columns(&["string"; 3]), &[long.as_str(); 3]).is_ok());
+        assert!(PartitionName::new(&columns(&["string"; 4]), &[long.as_str(); 4]).is_err());
+        assert!(PartitionName::new(&columns(&["string"]), &[&"/".repeat(85)]).is_err());
+    }
+
+    #[test]
+    fn values_are_found_in_a_location_as_hive_would_find_them() {
+        let columns = columns(&["string"; 2]);
+        let name = PartitionName::from_location(&columns, "hdfs://n/a=0/t/B=5%é%/a=x%2Fy/");
+        assert_eq!(name.unwrap().values, ["x/y", "5%é%"]);
+        let why = PartitionName::from_location(&columns, "hdfs://n/t/a=1").unwrap_err();
+        assert!(why.contains("no `b=`"), "{why}");
+    }
+}
