@@ -1,0 +1,177 @@
+//! Names, and the references between components.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Check;
+use crate::diagnostic::suggest;
+use crate::document::child;
+use crate::model::{Channel, Selector, Source};
+
+/// The longest name of a component, in bytes.
+const LONGEST_NAME: usize = 100;
+
+/// The most components of one kind. Each source and sink has a thread.
+const MOST_COMPONENTS: usize = 1000;
+
+impl Check<'_> {
+    pub(super) fn wiring(&mut self) {
+        let config = self.config;
+        if config.sources.is_empty() && config.sinks.is_empty() {
+            let help = "an agent needs a source, a channel and a sink";
+            return self.error("", "there is neither a source nor a sink", help);
+        }
+        let counts_fit = [
+            self.names("sources", &config.sources),
+            self.names("channels", &config.channels),
+            self.names("sinks", &config.sinks),
+            self.names("sink-groups", &config.sink_groups),
+        ];
+        if counts_fit.contains(&false) {
+            return;
+        }
+        let channels: Vec<&str> = config.channels.keys().map(String::as_str).collect();
+        let mut all_found = true;
+        for (name, source) in &config.sources {
+            let key = format!("sources.{name}.channels");
+            if source.channels.is_empty() {
+                let message = format!("source `{name}` feeds no channel");
+                self.error(&key, message, suggest("", channels.iter().copied()));
+            }
+            all_found &= self.members(&key, &source.channels, &channels, "a channel");
+            self.selector(name, source);
+        }
+        for (name, sink) in &config.sinks {
+            let (key, channel) = (format!("sinks.{name}.channel"), [sink.channel.clone()]);
+            all_found &= self.members(&key, &channel, &channels, "a channel");
+        }
+        if all_found {
+            self.loose_ends();
+        }
+        self.groups();
+    }
+
+    /// Names become directory names and metric labels. Returns whether there are few enough.
+    fn names<T>(&mut self, kind: &str, components: &BTreeMap<String, T>) -> bool {
+        if components.len() > MOST_COMPONENTS {
+            let message = format!("an agent may have at most {MOST_COMPONENTS} {kind}");
+            self.error(kind, message, "share them among several agents");
+            return false;
+        }
+        let legal = |c: char| c.is_alphanumeric() || "_-+@$#".contains(c);
+        for name in components.keys() {
+            if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(legal) {
+                let help =
+                    format!("use letters, digits, `_` and `-`, in at most {LONGEST_NAME} bytes");
+                self.error(
+                    &child(kind, name),
+                    format!("`{name}` cannot be a name"),
+                    help,
+                );
+            }
+        }
+        true
+    }
+
+    /// Checks that each of `given` is one of `known`, once. Returns whether all are known.
+    fn members(&mut self, key: &str, given: &[String], known: &[&str], what: &str) -> bool {
+        let mut all_known = true;
+        let mut seen = BTreeSet::new();
+        for (index, name) in given.iter().enumerate() {
+            let key = child(key, index);
+            if !known.contains(&name.as_str()) {
+                all_known = false;
+                let help = suggest(name, known.iter().copied());
+                self.error(&key, format!("`{name}` is not {what}"), help);
+            } else if !seen.insert(name) {
+                self.error(&key, format!("`{name}` is listed twice"), "remove one");
+            }
+        }
+        all_known
+    }
+
+    fn selector(&mut self, name: &str, source: &Source) {
+        let mut lists: Vec<(String, &Vec<String>)> = Vec::new();
+        match &source.selector {
+            Selector::Replicating { optional } => lists.push(("optional".into(), optional)),
+            Selector::Multiplexing {
+                mapping,
+                default,
+                optional,
+                ..
+            } => {
+                lists.push(("default".into(), default));
+                for (table, entries) in [("mapping", mapping), ("optional", optional)] {
+                    lists.extend(entries.iter().map(|(value, to)| (child(table, value), to)));
+                }
+                if lists.iter().all(|(_, channels)| channels.is_empty()) {
+                    let message = format!("the selector of `{name}` would drop every event");
+                    let help = "give it a `mapping` or a `default`";
+                    self.error(&format!("sources.{name}.selector"), message, help);
+                }
+            }
+            Selector::LoadBalancing { .. } => {}
+        }
+        let own: Vec<&str> = source.channels.iter().map(String::as_str).collect();
+        let what = format!("one of the `channels` of source `{name}`");
+        for (key, channels) in lists {
+            self.members(
+                &format!("sources.{name}.selector.{key}"),
+                channels,
+                &own,
+                &what,
+            );
+        }
+    }
+
+    /// A Kafka channel's other end may be in another agent; no other channel's can.
+    fn loose_ends(&mut self) {
+        let config = self.config;
+        for (name, channel) in &config.channels {
+            let fed = config.sources.values().any(|s| s.channels.contains(name));
+            let drained = config.sinks.values().any(|sink| sink.channel == *name);
+            let key = child("channels", name);
+            match (fed, drained) {
+                (false, false) => {
+                    let message = format!("channel `{name}` has neither a source nor a sink");
+                    self.warn(&key, message, "connect it or remove it");
+                }
+                _ if matches!(channel, Channel::Kafka(_)) => {}
+                (true, false) => {
+                    let message = format!(
+                        "channel `{name}` has no sink, so it would fill and stop its sources"
+                    );
+                    self.error(
+                        &key,
+                        message,
+                        format!("add a sink whose `channel` is `{name}`"),
+                    );
+                }
+                (false, true) => {
+                    let message = format!("no source feeds channel `{name}`");
+                    self.warn(&key, message, "add it to the `channels` of a source");
+                }
+                (true, true) => {}
+            }
+        }
+    }
+
+    fn groups(&mut self) {
+        let config = self.config;
+        let sinks: Vec<&str> = config.sinks.keys().map(String::as_str).collect();
+        let mut homes = BTreeMap::new();
+        for (name, group) in &config.sink_groups {
+            let key = format!("sink-groups.{name}.sinks");
+            if group.sinks.is_empty() {
+                let help = suggest("", sinks.iter().copied());
+                self.error(&key, format!("group `{name}` has no sinks"), help);
+            }
+            self.members(&key, &group.sinks, &sinks, "a sink");
+            for sink in &group.sinks {
+                if let Some(home) = homes.insert(sink, name).filter(|&home| home != name) {
+                    let message = format!("sink `{sink}` is already in group `{home}`");
+                    self.error(&key, message, "a sink can be in only one group");
+                }
+            }
+        }
+    }
+}

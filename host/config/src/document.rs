@@ -1,0 +1,133 @@
+//! A configuration before it has types: a tree of values, and the line that each came from.
+//!
+//! Both dialects produce a [`Document`], so they share every check and every message. Keys are
+//! dotted paths into the model, such as `sources.a.interceptors.0.plugin`.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::diagnostic::{Diagnostic, Place};
+
+/// The largest configuration file.
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+pub(crate) struct Document {
+    pub tree: Value,
+    pub origins: Origins,
+}
+
+/// Where the keys of the model were set.
+#[derive(Clone, Debug)]
+pub(crate) struct Origins {
+    file: Place,
+    places: HashMap<String, Place>,
+    /// Values that were drawn from the environment, as they were written.
+    templates: HashMap<String, String>,
+}
+
+impl Origins {
+    pub fn new(file: Place) -> Self {
+        Self {
+            file,
+            places: HashMap::new(),
+            templates: HashMap::new(),
+        }
+    }
+
+    pub fn record(&mut self, key: &str, place: Place) {
+        self.places.insert(key.to_owned(), place);
+    }
+
+    pub fn record_template(&mut self, key: &str, template: &str) {
+        self.templates.insert(key.to_owned(), template.to_owned());
+    }
+
+    pub fn is_set(&self, key: &str) -> bool {
+        self.places.contains_key(key)
+    }
+
+    pub fn template(&self, key: &str) -> Option<&str> {
+        self.templates.get(key).map(String::as_str)
+    }
+
+    /// A message at the line of `key`, or of its nearest parent that has one.
+    pub fn say(&self, key: &str, message: impl Display) -> Diagnostic {
+        std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0))
+            .find_map(|key| self.places.get(key))
+            .unwrap_or(&self.file)
+            .say(message)
+    }
+}
+
+/// The key of `name` inside `parent`.
+pub(crate) fn child(parent: &str, name: impl Display) -> String {
+    match parent {
+        "" => name.to_string(),
+        _ => format!("{parent}.{name}"),
+    }
+}
+
+/// The text of one file, with every line ending in LF.
+pub(crate) struct Text {
+    pub file: Place,
+    pub content: String,
+    /// Each line, after the offset at which it starts.
+    lines: Vec<(usize, Arc<str>)>,
+}
+
+impl Text {
+    /// Bytes that are not UTF-8 become U+FFFD, which matters only outside comments.
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        let file = Place::file(path);
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| file.say(format!("cannot be read: {error}")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(file.say(format!("a configuration may be at most {limit} MiB")));
+        }
+        let (content, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let content = content.replace("\r\n", "\n").replace('\r', "\n");
+        let mut start = 0;
+        let lines = content.split('\n').map(|line| {
+            let entry = (start, line.into());
+            start += line.len() + 1;
+            entry
+        });
+        Ok(Self {
+            file,
+            lines: lines.collect(),
+            content,
+        })
+    }
+
+    /// The text of a line, counted from 1.
+    pub fn line(&self, number: usize) -> Arc<str> {
+        let line = self.lines.get(number.wrapping_sub(1));
+        line.map(|(_, text)| text.clone()).unwrap_or_default()
+    }
+
+    pub fn place_of_line(&self, number: usize) -> Place {
+        self.file.at_line(number, self.line(number))
+    }
+
+    pub fn place_of_offset(&self, offset: usize) -> Place {
+        self.place_of_line(self.lines.partition_point(|(start, _)| *start <= offset))
+    }
+}
+
+/// Refuses a key or value in which [`Text::read`] met bytes that are not UTF-8.
+pub(crate) fn require_utf8(text: &str, place: &Place) -> Result<(), Diagnostic> {
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        let problem = place.say("this line is not UTF-8");
+        return Err(problem.with_help("save the file as UTF-8"));
+    }
+    Ok(())
+}
