@@ -1,0 +1,252 @@
+//! What the sandbox keeps across starts.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `versions.json` | per plugin, the hashes that are good and those that were rolled back |
+//! | `HASH.wasm` | a copy of a plugin's file |
+//! | `HASH.code` | its native code, then the CRC-32 of that, little-endian |
+//!
+//! Files are replaced whole and checked when read. None is essential: one that is damaged or
+//! cannot be written costs a warning and a compilation or a fallback, never an event.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tracing::warn;
+
+const LEDGER: &str = "versions.json";
+const FORMAT: u32 = 1;
+/// How many good versions of a plugin are kept to roll back to.
+const GOOD_VERSIONS: usize = 3;
+const TEMPORARY: &str = ".writing-";
+
+pub fn hash_of(file: &[u8]) -> String {
+    hex::encode(Sha256::digest(file))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ledger<Plugins> {
+    format: u32,
+    plugins: Plugins,
+}
+
+/// What is known of one plugin's versions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// Hashes that passed probation, the latest first.
+    pub good: Vec<String>,
+    /// Hashes that were rolled back, and why.
+    pub refused: BTreeMap<String, String>,
+}
+
+impl Standing {
+    pub fn approve(&mut self, hash: &str) {
+        self.refused.remove(hash);
+        self.good.retain(|good| good != hash);
+        self.good.insert(0, hash.to_owned());
+        self.good.truncate(GOOD_VERSIONS);
+    }
+
+    pub fn refuse(&mut self, hash: &str, reason: &str) {
+        self.good.retain(|good| good != hash);
+        self.refused.insert(hash.to_owned(), reason.to_owned());
+    }
+}
+
+pub struct Archive {
+    dir: Option<PathBuf>,
+    plugins: Mutex<BTreeMap<String, Standing>>,
+}
+
+impl Archive {
+    pub fn open(dir: Option<PathBuf>) -> anyhow::Result<Self> {
+        let plugins = match &dir {
+            Some(dir) => read_ledger(&dir.join(LEDGER))?,
+            None => BTreeMap::new(),
+        };
+        let plugins = Mutex::new(plugins);
+        Ok(Self { dir, plugins })
+    }
+
+    pub fn standing(&self, name: &str) -> Standing {
+        self.plugins.lock().get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn update(&self, name: &str, change: impl FnOnce(&mut Standing)) {
+        let mut plugins = self.plugins.lock();
+        let standing = plugins.entry(name.to_owned()).or_default();
+        let before = standing.clone();
+        change(standing);
+        if *standing != before {
+            let (format, plugins) = (FORMAT, &*plugins);
+            self.write(LEDGER, || {
+                Ok(serde_json::to_vec_pretty(&Ledger { format, plugins })?)
+            });
+        }
+    }
+
+    pub fn file(&self, hash: &str) -> Option<Vec<u8>> {
+        let file = self.read(&format!("{hash}.wasm"))?;
+        (hash_of(&file) == hash).then_some(file)
+    }
+
+    pub fn keep_file(&self, hash: &str, file: &[u8]) {
+        let name = format!("{hash}.wasm");
+        if self.read(&name).as_deref() != Some(file) {
+            self.write(&name, || Ok(file));
+        }
+    }
+
+    pub fn code(&self, hash: &str) -> Option<Vec<u8>> {
+        let mut stored = self.read(&format!("{hash}.code"))?;
+        let (code, checksum) = stored.split_last_chunk()?;
+        let length = (crc32fast::hash(code) == u32::from_le_bytes(*checksum)).then_some(code.len());
+        stored.truncate(length?);
+        Some(stored)
+    }
+
+    pub fn keep_code(&self, hash: &str, code: impl FnOnce() -> anyhow::Result<Vec<u8>>) {
+        self.write(&format!("{hash}.code"), || {
+            let mut stored = code()?;
+            stored.extend(crc32fast::hash(&stored).to_le_bytes());
+            Ok(stored)
+        });
+    }
+
+    /// Deletes the files of versions that are neither good nor `in_use`.
+    pub fn prune(&self, in_use: impl Fn(&str) -> bool) {
+        // The lock also keeps the ledger from having a temporary file just now.
+        let plugins = self.plugins.lock();
+        let is_good = |hash: &str| plugins.values().flat_map(|p| &p.good).any(|g| g == hash);
+        for entry in self.dir.iter().flat_map(fs::read_dir).flatten().flatten() {
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            let unwanted = match name.split_once('.') {
+                Some((hash, "wasm" | "code")) if hash.len() == 64 => {
+                    !is_good(hash) && !in_use(hash)
+                }
+                _ => name.starts_with(TEMPORARY),
+            };
+            if unwanted {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    fn read(&self, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.dir.as_ref()?.join(name)).ok()
+    }
+
+    fn write<B: AsRef<[u8]>>(&self, name: &str, contents: impl FnOnce() -> anyhow::Result<B>) {
+        let Some(dir) = &self.dir else { return };
+        let written = contents().and_then(|contents| {
+            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+            Ok(replace_file(dir, name, contents.as_ref())?)
+        });
+        if let Err(error) = written {
+            warn!("cannot write {}: {error:#}", dir.join(name).display());
+        }
+    }
+}
+
+/// Replaces a file so that a crash leaves the old contents or the new.
+pub fn replace_file(dir: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::Builder::new()
+        .prefix(TEMPORARY)
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(dir)?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    file.persist(dir.join(name))?;
+    File::open(dir)?.sync_all()
+}
+
+fn read_ledger(path: &Path) -> anyhow::Result<BTreeMap<String, Standing>> {
+    let read = || -> io::Result<Ledger<serde_json::Value>> {
+        Ok(serde_json::from_slice(&fs::read(path)?)?)
+    };
+    let plugins = match read() {
+        Ok(Ledger { format, plugins }) => {
+            ensure!(
+                format <= FORMAT,
+                "{} was written by a newer flumewasm; run that version, or delete the file",
+                path.display()
+            );
+            serde_json::from_value(plugins).map_err(io::Error::from)
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
+        Err(error) => Err(error),
+    };
+    Ok(plugins.unwrap_or_else(|error| {
+        let path = path.display();
+        warn!("cannot read {path} ({error}); last good and rolled-back plugins are forgotten");
+        BTreeMap::new()
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = r#"{
+  "format": 1,
+  "plugins": {
+    "geoip": {
+      "good": [
+        "bb",
+        "aa"
+      ],
+      "refused": {
+        "cc": "it trapped"
+      }
+    }
+  }
+}"#;
+
+    #[test]
+    fn the_ledger_is_written_and_read_in_format_1() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = || Archive::open(Some(dir.path().into())).unwrap();
+        let archive = open();
+        archive.update("geoip", |standing| {
+            for hash in ["aa", "bb", "cc"] {
+                standing.approve(hash);
+            }
+            standing.refuse("cc", "it trapped");
+        });
+        let written = fs::read_to_string(dir.path().join(LEDGER)).unwrap();
+        assert_eq!(written, FORMAT_1);
+        assert_eq!(open().standing("geoip"), archive.standing("geoip"));
+    }
+
+    #[test]
+    fn a_damaged_ledger_is_forgotten_but_a_newer_one_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = |text: &str| {
+            fs::write(dir.path().join(LEDGER), text).unwrap();
+            Archive::open(Some(dir.path().into()))
+        };
+        assert_eq!(open("").unwrap().standing("geoip"), Standing::default());
+        let newer = open(r#"{"format": 2, "plugins": []}"#).err().unwrap();
+        assert!(newer.to_string().contains("newer flumewasm"));
+    }
+
+    #[test]
+    fn damaged_native_code_is_never_handed_out() {
+        let dir = tempfile::tempdir().unwrap();
+        let archive = Archive::open(Some(dir.path().into())).unwrap();
+        archive.keep_code("aa", || Ok(b"123456789".into()));
+        let path = dir.path().join("aa.code");
+        assert_eq!(fs::read(&path).unwrap(), b"123456789\x26\x39\xf4\xcb");
+        assert_eq!(archive.code("aa").unwrap(), b"123456789");
+        fs::write(&path, b"123456780\x26\x39\xf4\xcb").unwrap();
+        assert_eq!(archive.code("aa"), None);
+    }
+}

@@ -1,0 +1,276 @@
+//! A source's interceptors, in order.
+//!
+//! - The input is never changed, and is not even copied if every plugin keeps everything.
+//! - The event as the source read it is the unit. If any event made from it is refused, it is
+//!   the one dead letter, and the others made from it are withheld; so a replay doubles nothing.
+//! - Every event is accounted for: input + added = output + dropped + letters.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use flumewasm_config::model::plugin::OnFailure;
+use flumewasm_event::limits::MAX_BATCH_BYTES;
+use flumewasm_event::{Batch, Letter};
+
+use crate::guest::one_line;
+use crate::status::short;
+use crate::step::{Judgement, Step, gist};
+use crate::verdicts::Verdict;
+use crate::{EventCounts, Sandbox};
+
+/// Buffers that have grown past this for some unusual batch are not kept for reuse.
+const SPARE_BYTES: usize = 8 << 20;
+const SPARE_BATCHES: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ChainOptions {
+    /// A plugin that makes a larger event has failed on it.
+    pub max_event_size: usize,
+    pub unknown_settings: UnknownSettings,
+}
+
+/// What to do about a setting that its plugin does not declare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnknownSettings {
+    Refuse,
+    Warn,
+}
+
+/// Something wrong with one step of a chain.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ChainError {
+    /// Counted from 0.
+    pub step: usize,
+    /// The one of the step's settings that is at fault, if any is.
+    pub setting: Option<String>,
+    pub message: String,
+}
+
+/// The chain did nothing with the batch. Offer it again later.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Paused(Arc<str>);
+
+impl Paused {
+    pub(crate) fn broken(plugin: &str, reason: &str) -> Self {
+        let message = format!(
+            "paused, because plugin `{plugin}` is broken: it {}. No event is lost; replace the \
+             plugin's file, or run `flumewasm plugin rollback {plugin}`",
+            one_line(&gist(reason))
+        );
+        Self(message.into())
+    }
+
+    pub(crate) fn closing() -> Self {
+        Self("the agent is stopping".into())
+    }
+}
+
+/// What a chain made of a batch.
+#[derive(Debug, Default)]
+pub struct Intercepted {
+    /// `None` if the input passed unchanged.
+    pub batch: Option<Batch>,
+    pub letters: Vec<Letter>,
+    /// Input events of which nothing is left.
+    pub dropped: u64,
+    /// Output events beyond the first that came of each input event.
+    pub added: u64,
+}
+
+/// Sees a batch, and how many steps it has passed.
+pub type Tap<'a> = &'a mut dyn FnMut(usize, &Batch);
+
+/// Dropping it takes its plugins out of service.
+pub struct Chain {
+    sandbox: Sandbox,
+    steps: Vec<Arc<Step>>,
+    warnings: Vec<ChainError>,
+    spare: Vec<Batch>,
+    lineage: Lineage,
+    counts: Vec<EventCounts>,
+}
+
+impl Chain {
+    pub(crate) fn new(sandbox: Sandbox, steps: Vec<Arc<Step>>, warnings: Vec<ChainError>) -> Self {
+        Self {
+            sandbox,
+            steps,
+            warnings,
+            spare: Vec::new(),
+            lineage: Lineage::default(),
+            counts: Vec::new(),
+        }
+    }
+
+    pub fn warnings(&self) -> &[ChainError] {
+        &self.warnings
+    }
+
+    /// Passes `input` through every step. It blocks, so an async task must not call it.
+    pub fn run(&mut self, input: &Batch, mut tap: Option<Tap<'_>>) -> Result<Intercepted, Paused> {
+        self.steps.iter().try_for_each(|step| step.ready())?;
+        self.counts.clear();
+        self.lineage.refused.clear();
+        let mut changed: Option<Batch> = None;
+        for index in 0..=self.steps.len() {
+            let batch = changed.as_ref().unwrap_or(input);
+            if batch.is_empty() {
+                break;
+            }
+            if let Some(tap) = &mut tap {
+                tap(index, batch);
+            }
+            let Some(step) = self.steps.get(index) else {
+                break;
+            };
+            let judged = step.judge(batch, &self.sandbox.registry);
+            let judgement = judged.inspect_err(|_| {
+                // A plugin that drops repeats must not take the next offer for one.
+                for earlier in &self.steps[..index] {
+                    earlier.between_batches(|lineup| lineup.current.forget());
+                }
+            })?;
+            if judgement.verdicts.all_keep() {
+                self.counts.push(EventCounts::kept(batch.len() as u64));
+                continue;
+            }
+            if changed.is_none() {
+                self.lineage.begin(input);
+            }
+            let mut output = self.spare.pop().unwrap_or_default();
+            output.reset_like(input);
+            let on_failure = step.post.surroundings.limits().on_failure;
+            let lineage = &mut self.lineage;
+            let counts = lineage.apply(input, batch, &judgement, on_failure, &mut output);
+            self.counts.push(counts);
+            if let Some(used) = changed.replace(output) {
+                self.recycle(used);
+            }
+        }
+        for (step, counts) in self.steps.iter().zip(&self.counts) {
+            step.count(*counts);
+        }
+        Ok(changed.map_or_else(Intercepted::default, |out| self.lineage.settle(input, out)))
+    }
+
+    /// Hands back a batch, so that its memory is used again.
+    pub fn recycle(&mut self, batch: Batch) {
+        if self.spare.len() < SPARE_BATCHES && batch.size() <= SPARE_BYTES {
+            self.spare.push(batch);
+        }
+    }
+}
+
+/// Which input event each event in flight came from.
+#[derive(Default)]
+struct Lineage {
+    /// Per event in flight, an index into the input. It never descends.
+    originals: Vec<u32>,
+    next: Vec<u32>,
+    refused: BTreeMap<u32, Letter>,
+}
+
+impl Lineage {
+    fn begin(&mut self, input: &Batch) {
+        self.originals.clear();
+        self.originals.extend(0..input.len() as u32);
+    }
+
+    /// Writes to `output` what becomes of `batch`, which descends from `input`.
+    fn apply(
+        &mut self,
+        input: &Batch,
+        batch: &Batch,
+        judgement: &Judgement,
+        on_failure: OnFailure,
+        output: &mut Batch,
+    ) -> EventCounts {
+        let Judgement {
+            version,
+            verdicts,
+            disputes,
+        } = judgement;
+        let refuse = |refused: &mut BTreeMap<u32, Letter>, original: u32, reason: &str| {
+            refused.entry(original).or_insert_with(|| Letter {
+                plugin: Some(version.name.clone()),
+                plugin_hash: Some(version.hash().to_owned()),
+                ..Letter::new(input.event(original as usize), reason)
+            });
+        };
+
+        let refused_before = self.refused.len();
+        let mut counts = EventCounts::default();
+        self.next.clear();
+        for (index, verdict) in verdicts.iter().enumerate() {
+            let (event, original) = (batch.event(index), self.originals[index]);
+            match verdict {
+                Verdict::Keep | Verdict::Change(_) if output.size() > MAX_BATCH_BYTES / 2 => {
+                    counts.failed += 1;
+                    let reason = "the plugins made over 512 MiB of one batch";
+                    refuse(&mut self.refused, original, reason);
+                }
+                Verdict::Keep | Verdict::Change(_) => verdict.apply(event, output),
+                Verdict::Drop if disputes.binary_search(&index).is_ok() => {
+                    counts.rejected += 1;
+                    let reason = format!(
+                        "dropped by version {} on probation, but the previous version keeps it",
+                        short(version.hash())
+                    );
+                    refuse(&mut self.refused, original, &reason);
+                }
+                Verdict::Drop => counts.dropped += 1,
+                Verdict::Reject(reason) => {
+                    counts.rejected += 1;
+                    let reason = one_line(&String::from_utf8_lossy(reason));
+                    refuse(&mut self.refused, original, &reason);
+                }
+                Verdict::Failed(reason) => {
+                    counts.failed += 1;
+                    match on_failure {
+                        OnFailure::DeadLetter => refuse(&mut self.refused, original, reason),
+                        OnFailure::Pass => output.push_event(event),
+                        OnFailure::Drop => {}
+                    }
+                }
+            }
+            self.next.resize(output.len(), original);
+        }
+        mem::swap(&mut self.originals, &mut self.next);
+        if self.refused.len() > refused_before {
+            self.withhold_siblings(output);
+        }
+        counts.received = batch.len() as u64;
+        counts.passed_on = output.len() as u64;
+        counts
+    }
+
+    fn withhold_siblings(&mut self, output: &mut Batch) {
+        let is_refused = |original: &u32| self.refused.contains_key(original);
+        let survives = |original: &u32| self.originals.binary_search(original).is_ok();
+        if !self.refused.keys().any(survives) {
+            return;
+        }
+        let mut rest = output.empty_like();
+        for (event, original) in output.iter().zip(&self.originals) {
+            if !is_refused(original) {
+                rest.push_event(event);
+            }
+        }
+        self.originals.retain(|original| !is_refused(original));
+        *output = rest;
+    }
+
+    fn settle(&mut self, input: &Batch, output: Batch) -> Intercepted {
+        let letters: Vec<Letter> = mem::take(&mut self.refused).into_values().collect();
+        let survivors = self.originals.chunk_by(|a, b| a == b).count();
+        Intercepted {
+            dropped: (input.len() - survivors - letters.len()) as u64,
+            added: (output.len() - survivors) as u64,
+            batch: Some(output),
+            letters,
+        }
+    }
+}

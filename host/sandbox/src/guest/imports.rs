@@ -1,0 +1,213 @@
+//! What a guest may call, and the limits on what it may hold.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use flumewasm_config::model::{Size, Span};
+use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
+use wasmtime::{Engine, ResourceLimiter, Result, UpdateDeadline, ensure};
+use wasmtime_wasi::clocks::WasiClocksView;
+use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::{Rng, WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::flumewasm::plugin::host::{self, Level, Machine, ZoneSpan};
+use super::log::Voice;
+use super::{Surroundings, thread_time, zone};
+
+const MAX_COUNTERS: usize = 64;
+const MAX_COUNTER_NAME: usize = 64;
+const MAX_RANDOM_BYTES: u32 = 1 << 20;
+const MAX_WASI_HANDLES: usize = 10_000;
+
+pub fn linker(engine: &Engine) -> Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+    host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    linker.allow_shadowing(true);
+    monotonic_clock::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    Ok(linker)
+}
+
+/// A limit that a guest ran into.
+#[derive(Debug, thiserror::Error)]
+pub enum Exceeded {
+    #[error("ran past its deadline of {0}")]
+    Deadline(Span),
+    #[error("needs more memory than its limit of {0} (the plugin's `memory` limit raises it)")]
+    Memory(Size),
+}
+
+/// The host's side of one instance.
+pub struct State {
+    pub voice: Voice,
+    surroundings: Arc<Surroundings>,
+    wasi: WasiCtx,
+    handles: ResourceTable,
+    /// Bytes of memories and tables.
+    held: usize,
+    deadline: Duration,
+    /// The thread's clock at the call's first tick, so that a short call never reads it.
+    first_tick: Option<Duration>,
+    /// What this call has counted. It is added up only if the call's verdicts are used.
+    counted: BTreeMap<String, u64>,
+}
+
+impl State {
+    pub fn new(surroundings: Arc<Surroundings>) -> Self {
+        let voice = Voice::new(Arc::clone(&surroundings));
+        let wasi = WasiCtx::builder()
+            .stdout(voice.clone())
+            .stderr(voice.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(MAX_RANDOM_BYTES.into())
+            .build();
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(MAX_WASI_HANDLES);
+        Self {
+            voice,
+            surroundings,
+            wasi,
+            handles,
+            held: 0,
+            deadline: Duration::ZERO,
+            first_tick: None,
+            counted: BTreeMap::new(),
+        }
+    }
+
+    pub fn begin_call(&mut self, deadline: Duration) {
+        self.deadline = deadline;
+        self.first_tick = None;
+        self.counted.clear();
+    }
+
+    pub fn tick(&mut self) -> Result<UpdateDeadline> {
+        let now = thread_time();
+        if now.saturating_sub(*self.first_tick.get_or_insert(now)) >= self.deadline {
+            return Err(Exceeded::Deadline(Span(self.deadline)).into());
+        }
+        Ok(UpdateDeadline::Continue(1))
+    }
+
+    pub fn publish_counts(&mut self) {
+        while let Some((name, amount)) = self.counted.pop_first() {
+            add(&mut self.surroundings.counters.lock(), name, amount);
+        }
+    }
+
+    /// Traps rather than refuse, so that a guest which has leaked cannot go on to blame events.
+    fn grow(&mut self, bytes: usize) -> Result<bool> {
+        let limit = self.surroundings.limits().memory;
+        self.held = self.held.saturating_add(bytes);
+        if self.held as u64 > limit.0 {
+            return Err(Exceeded::Memory(limit).into());
+        }
+        Ok(true)
+    }
+}
+
+fn add(counters: &mut BTreeMap<String, u64>, name: String, amount: u64) {
+    if counters.len() < MAX_COUNTERS || counters.contains_key(&name) {
+        let total = counters.entry(name).or_default();
+        *total = total.saturating_add(amount);
+    }
+}
+
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> Result<bool> {
+        self.grow(wanted.saturating_sub(now))
+    }
+
+    fn table_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> Result<bool> {
+        let entries = wanted.saturating_sub(now);
+        self.grow(entries.saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each one reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        16
+    }
+}
+
+impl host::Host for State {
+    fn log(&mut self, level: Level, message: String) -> Result<()> {
+        self.voice.log(level, &message);
+        Ok(())
+    }
+
+    fn count(&mut self, name: String, amount: u64) -> Result<()> {
+        if name.len() <= MAX_COUNTER_NAME && !name.contains(char::is_control) {
+            add(&mut self.counted, name, amount);
+        }
+        Ok(())
+    }
+
+    fn now(&mut self) -> Result<i64> {
+        Ok(flumewasm_event::now_ms())
+    }
+
+    fn random(&mut self, length: u32) -> Result<Vec<u8>> {
+        ensure!(
+            length <= MAX_RANDOM_BYTES,
+            "asked for more than 1 MiB of random bytes"
+        );
+        let mut bytes = vec![0; length as usize];
+        wasmtime_wasi::thread_rng().fill_bytes(&mut bytes);
+        Ok(bytes)
+    }
+
+    fn this_machine(&mut self) -> Result<Machine> {
+        static MACHINE: LazyLock<Machine> = LazyLock::new(resolve_machine);
+        Ok(MACHINE.clone())
+    }
+
+    fn zone_at(&mut self, zone: String, instant: i64) -> Result<Result<ZoneSpan, String>> {
+        Ok(zone::span_at(&zone, instant))
+    }
+}
+
+/// As Java's `InetAddress.getLocalHost` does, which prefers IPv4.
+fn resolve_machine() -> Machine {
+    let name = dns_lookup::get_hostname().unwrap_or_else(|_| "localhost".into());
+    let addresses = dns_lookup::lookup_host(&name).into_iter().flatten();
+    let address = addresses.min_by_key(IpAddr::is_ipv6);
+    let canonical = address.and_then(|address| dns_lookup::lookup_addr(&address).ok());
+    Machine {
+        canonical_name: canonical.unwrap_or_else(|| name.clone()),
+        address: address.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string(),
+        name,
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.handles,
+        }
+    }
+}
+
+/// WASI's clock, but every wait is over at once: no deadline could interrupt a sleeping guest.
+impl monotonic_clock::Host for State {
+    fn now(&mut self) -> Result<u64> {
+        self.clocks().now()
+    }
+
+    fn resolution(&mut self) -> Result<u64> {
+        self.clocks().resolution()
+    }
+
+    fn subscribe_instant(&mut self, _: u64) -> Result<Resource<DynPollable>> {
+        self.clocks().subscribe_duration(0)
+    }
+
+    fn subscribe_duration(&mut self, _: u64) -> Result<Resource<DynPollable>> {
+        self.clocks().subscribe_duration(0)
+    }
+}

@@ -1,0 +1,275 @@
+//! One running copy of a plugin.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flumewasm_event::{Columns, Malformed};
+use wasmtime::component::{ComponentType, Func, Lift, Lower, TypedFunc};
+use wasmtime::{Error, Result, Store, Trap, WasmBacktrace};
+
+use super::clock::Ticker;
+use super::imports::{Exceeded, State};
+use super::records::{self, Record, Verdict};
+use super::{Code, Description, Surroundings, one_line};
+use crate::verdicts::Verdicts;
+
+/// Starting may compile patterns or load a runtime, so a short deadline does not apply to it.
+const LEAST_TIME_TO_START: Duration = Duration::from_secs(5);
+/// The most that a guest may pass to the host at once, other than verdicts.
+const MESSAGE_BYTES: usize = 1 << 20;
+const TOO_MUCH_OUTPUT: &str = "returned more than its `max-output` limit allows";
+
+/// Why a call failed.
+#[derive(Debug)]
+pub struct Fault {
+    /// The cause on the first line, then the guest's last words and its backtrace.
+    pub reason: String,
+    pub timed_out: bool,
+}
+
+impl From<Malformed> for Fault {
+    fn from(rule: Malformed) -> Self {
+        Self::plain(format!("returned malformed verdicts: {rule}"))
+    }
+}
+
+impl Fault {
+    pub fn plain(reason: String) -> Self {
+        let timed_out = false;
+        Self { reason, timed_out }
+    }
+
+    fn explain(error: &Error, last_words: &str) -> Self {
+        let exceeded = error.downcast_ref::<Exceeded>();
+        let cause = one_line(&error.root_cause().to_string());
+        let mut reason = match exceeded {
+            Some(limit) => limit.to_string(),
+            None if error.is::<Trap>() => cause.replacen("wasm trap", "trapped", 1),
+            // Wasmtime does not export this error's type.
+            None if cause.contains("fuel allocated for hostcalls") => TOO_MUCH_OUTPUT.into(),
+            None => format!("failed: {cause}"),
+        };
+        for line in last_words.lines().filter(|line| !line.trim().is_empty()) {
+            let _ = write!(reason, "\n{}", one_line(line));
+        }
+        let backtrace = error.downcast_ref::<WasmBacktrace>();
+        for frame in backtrace.map_or(&[][..], WasmBacktrace::frames) {
+            let _ = match frame.func_name() {
+                Some(name) => write!(reason, "\n  at {:.200}", one_line(name)),
+                None => write!(reason, "\n  at function {}", frame.func_index()),
+            };
+        }
+        let timed_out = matches!(exceeded, Some(Exceeded::Deadline(_)));
+        Self { reason, timed_out }
+    }
+}
+
+/// Why an instance did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{0}")]
+    Refused(String, Description),
+    #[error("it {}", .0.reason)]
+    Fault(Fault),
+}
+
+/// What one call may use.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub time: Duration,
+    pub output_bytes: usize,
+}
+
+/// The WIT's `batch`: slices on the way in, vectors on the way out. Each is one copy.
+#[derive(ComponentType, Lift, Lower)]
+#[component(record)]
+struct Packed<Bytes, Ends> {
+    bodies: Bytes,
+    #[component(name = "body-ends")]
+    body_ends: Ends,
+    #[component(name = "header-text")]
+    header_text: Bytes,
+    #[component(name = "text-ends")]
+    text_ends: Ends,
+    #[component(name = "header-ends")]
+    header_ends: Ends,
+}
+
+#[derive(ComponentType, Lift)]
+#[component(record)]
+struct PackedVerdicts {
+    codes: Vec<u8>,
+    #[component(name = "replace-counts")]
+    replace_counts: Vec<u32>,
+    entries: Packed<Vec<u8>, Vec<u32>>,
+}
+
+type PackedCall<'a> = TypedFunc<(Packed<&'a [u8], &'a [u32]>,), (PackedVerdicts,)>;
+type RecordsCall<'a> = TypedFunc<(&'a [Record<'a>],), (Vec<Verdict>,)>;
+type ConfigureCall<'a> = TypedFunc<(&'a [(&'a str, &'a str)],), (Result<(), String>,)>;
+
+pub struct Instance {
+    store: Store<State>,
+    ticker: Arc<Ticker>,
+    intercept: Func,
+    packed: bool,
+    reads_bodies: bool,
+    /// The `body-ends` of a batch without its bodies.
+    zeros: Vec<u32>,
+}
+
+impl Instance {
+    /// Instantiates `code` and configures it with those of `settings` that it declares.
+    pub fn start(
+        code: &Code,
+        settings: &BTreeMap<String, String>,
+        surroundings: &Arc<Surroundings>,
+    ) -> Result<(Self, Description), StartError> {
+        let state = State::new(Arc::clone(surroundings));
+        let mut store = Store::new(code.linked.engine(), state);
+        store.limiter(|state| state);
+        store.epoch_deadline_callback(|mut store| store.data_mut().tick());
+        let allowance = Allowance {
+            time: surroundings.limits().deadline.0.max(LEAST_TIME_TO_START),
+            output_bytes: 0,
+        };
+        let started = limited(&mut store, &code.ticker, allowance, |store| {
+            let instance = code.linked.instantiate(&mut *store)?;
+            let exports = &code.exports;
+            let describe = instance.get_typed_func(&mut *store, exports.describe)?;
+            let (description,): (Description,) = describe.call(&mut *store, ())?;
+
+            let declared = settings.iter().filter(|(k, _)| description.declares(k));
+            let declared: Vec<(&str, &str)> = declared.map(|(k, v)| (&**k, &**v)).collect();
+            let configure: ConfigureCall<'_> =
+                instance.get_typed_func(&mut *store, exports.configure)?;
+            let (accepted,) = configure.call(&mut *store, (&declared,))?;
+
+            let intercept = if exports.packed {
+                let call: PackedCall<'_> = instance.get_typed_func(store, exports.intercept)?;
+                *call.func()
+            } else {
+                let call: RecordsCall<'_> = instance.get_typed_func(store, exports.intercept)?;
+                *call.func()
+            };
+            Ok((description, accepted, intercept))
+        });
+        let (description, accepted, intercept) = started.map_err(StartError::Fault)?;
+        if let Err(reason) = accepted {
+            return Err(StartError::Refused(one_line(&reason), description));
+        }
+        let instance = Self {
+            store,
+            ticker: Arc::clone(&code.ticker),
+            intercept,
+            packed: code.exports.packed,
+            reads_bodies: !description.capabilities.iter().any(|c| c == "headers-only"),
+            zeros: Vec::new(),
+        };
+        Ok((instance, description))
+    }
+
+    /// Returns well-formed verdicts, one for each of `events`.
+    pub fn intercept(&mut self, events: &Columns, allowance: Allowance) -> Result<Verdicts, Fault> {
+        let count = events.body_ends.len();
+        let verdicts = if self.packed {
+            self.intercept_packed(events, allowance)?
+        } else {
+            self.intercept_records(events, allowance)?
+        };
+        if verdicts.size() > allowance.output_bytes {
+            return Err(Fault::plain(TOO_MUCH_OUTPUT.into()));
+        }
+        if verdicts.codes.len() != count {
+            let returned = verdicts.codes.len();
+            let reason = format!("returned {returned} verdicts for a batch of {count}");
+            return Err(Fault::plain(reason));
+        }
+        verdicts.validate()?;
+        Ok(verdicts)
+    }
+
+    /// Adds what the last call counted to the plugin's counters.
+    pub fn publish_counts(&mut self) {
+        self.store.data_mut().publish_counts();
+    }
+
+    fn intercept_packed(
+        &mut self,
+        events: &Columns,
+        allowance: Allowance,
+    ) -> Result<Verdicts, Fault> {
+        let (bodies, body_ends): (&[u8], &[u32]) = if self.reads_bodies {
+            (&events.bodies, &events.body_ends)
+        } else {
+            self.zeros.resize(events.body_ends.len(), 0);
+            (&[], &self.zeros)
+        };
+        let batch = Packed {
+            bodies,
+            body_ends,
+            header_text: events.header_text.as_bytes(),
+            text_ends: &events.text_ends[..],
+            header_ends: &events.header_ends[..],
+        };
+        let (answer,) = limited(&mut self.store, &self.ticker, allowance, |store| {
+            let call: PackedCall<'_> = self.intercept.typed(&*store)?;
+            call.call(store, (batch,))
+        })?;
+        let entries = answer.entries;
+        let header_text = String::from_utf8(entries.header_text);
+        Ok(Verdicts {
+            codes: answer.codes,
+            replace_counts: answer.replace_counts,
+            entries: Columns {
+                bodies: entries.bodies,
+                body_ends: entries.body_ends,
+                header_text: header_text.map_err(|_| Malformed("header-text is not UTF-8"))?,
+                text_ends: entries.text_ends,
+                header_ends: entries.header_ends,
+            },
+            failures: Vec::new(),
+        })
+    }
+
+    fn intercept_records(
+        &mut self,
+        events: &Columns,
+        mut allowance: Allowance,
+    ) -> Result<Verdicts, Fault> {
+        // Records are bulkier than the packed verdicts by which output is measured.
+        allowance.output_bytes += events.body_ends.len() * 2 * size_of::<Verdict>()
+            + events.text_ends.len() * size_of::<String>();
+        limited(&mut self.store, &self.ticker, allowance, |store| {
+            records::through(events, self.reads_bodies, |batch| {
+                let call: RecordsCall<'_> = self.intercept.typed(&*store)?;
+                Ok(call.call(store, (batch,))?.0)
+            })
+        })
+    }
+}
+
+fn limited<T>(
+    store: &mut Store<State>,
+    ticker: &Ticker,
+    allowance: Allowance,
+    call: impl FnOnce(&mut Store<State>) -> Result<T>,
+) -> Result<T, Fault> {
+    store.data_mut().begin_call(allowance.time);
+    store.set_epoch_deadline(1);
+    store.set_hostcall_fuel(allowance.output_bytes + MESSAGE_BYTES);
+    let result = ticker.during(|| call(store));
+    let last_words = store.data().voice.last_words();
+    result.map_err(|error| Fault::explain(&error, &last_words))
+}
+
+impl Description {
+    pub fn declares(&self, name: &str) -> bool {
+        self.settings.iter().any(|setting| {
+            let prefix = setting.name.strip_suffix('*');
+            prefix.map_or(setting.name == name, |prefix| name.starts_with(prefix))
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! What a guest says: through `log`, standard output or standard error.
+//!
+//! It reaches the agent's log at a limited rate, one line at a time, with control characters
+//! escaped. The end of what it said during a call also explains that call's failure.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+use super::Surroundings;
+use super::bindings::flumewasm::plugin::host::Level;
+
+const LINE_BYTES: usize = 2048;
+const LAST_WORDS_BYTES: usize = 4096;
+/// How many seconds' worth of lines may come at once, so that a traceback arrives whole.
+const BURST_SECONDS: f64 = 5.0;
+
+/// `text` cut to a line's length, and unable to start another line or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(LINE_BYTES)];
+    let mut line = String::with_capacity(kept.len());
+    for character in kept.chars() {
+        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    if kept.len() < text.len() {
+        line.push('…');
+    }
+    line
+}
+
+/// One plugin's share of the agent's log.
+pub struct Log {
+    source: String,
+    plugin: String,
+    /// A leaky bucket: the lines in it, and when that was so.
+    bucket: Mutex<(f64, Instant)>,
+    discarded: AtomicU64,
+}
+
+impl Log {
+    pub fn new(source: &str, plugin: &str) -> Self {
+        Self {
+            source: source.to_owned(),
+            plugin: plugin.to_owned(),
+            bucket: Mutex::new((0.0, Instant::now())),
+            discarded: AtomicU64::new(0),
+        }
+    }
+
+    /// The lines that came too fast to be logged.
+    pub fn discarded(&self) -> u64 {
+        self.discarded.load(Ordering::Relaxed)
+    }
+
+    fn admits(&self, rate: f64) -> bool {
+        let (lines, since) = &mut *self.bucket.lock();
+        let now = Instant::now();
+        *lines = (*lines - rate * (now - *since).as_secs_f64()).max(0.0);
+        *since = now;
+        let has_room = *lines + 1.0 <= rate * BURST_SECONDS;
+        *lines += f64::from(has_room);
+        has_room
+    }
+
+    fn write(&self, rate: u32, level: Level, text: &[u8]) {
+        if level == Level::Debug && !tracing::enabled!(tracing::Level::DEBUG) {
+            return;
+        }
+        if !self.admits(rate.into()) {
+            self.discarded.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
+        let text = &text[..text.len().min(2 * LINE_BYTES)];
+        let line = one_line(&String::from_utf8_lossy(text));
+        let (source, plugin) = (&self.source, &self.plugin);
+        match level {
+            Level::Debug => tracing::debug!(%source, %plugin, "{line}"),
+            Level::Info => tracing::info!(%source, %plugin, "{line}"),
+            Level::Warn => tracing::warn!(%source, %plugin, "{line}"),
+            Level::Error => tracing::error!(%source, %plugin, "{line}"),
+        }
+    }
+}
+
+/// The voice of one instance, which is also its standard output and standard error.
+#[derive(Clone)]
+pub struct Voice {
+    surroundings: Arc<Surroundings>,
+    said: Arc<Mutex<Said>>,
+}
+
+#[derive(Default)]
+struct Said {
+    open_line: Vec<u8>,
+    last_words: Vec<u8>,
+}
+
+impl Said {
+    fn remember(&mut self, text: &[u8]) {
+        let text = &text[text.len().saturating_sub(LAST_WORDS_BYTES)..];
+        let excess = (self.last_words.len() + text.len()).saturating_sub(LAST_WORDS_BYTES);
+        self.last_words.drain(..excess);
+        self.last_words.extend_from_slice(text);
+    }
+}
+
+impl Voice {
+    pub fn new(surroundings: Arc<Surroundings>) -> Self {
+        let said = Arc::default();
+        Self { surroundings, said }
+    }
+
+    pub fn log(&self, level: Level, message: &str) {
+        if level == Level::Error {
+            let mut said = self.said.lock();
+            said.remember(message.as_bytes());
+            said.remember(b"\n");
+        }
+        self.emit(level, message.as_bytes());
+    }
+
+    /// Ends a call, and returns the last of what it printed or logged as an error.
+    pub fn last_words(&self) -> String {
+        let mut said = self.said.lock();
+        self.end_line(&mut said);
+        let words = String::from_utf8_lossy(&said.last_words).trim().to_owned();
+        said.last_words.clear();
+        words
+    }
+
+    fn end_line(&self, said: &mut Said) {
+        let line = said.open_line.trim_ascii_end();
+        if !line.is_empty() {
+            self.emit(Level::Info, line);
+        }
+        said.open_line.clear();
+    }
+
+    fn emit(&self, level: Level, text: &[u8]) {
+        let rate = self.surroundings.limits().log_rate;
+        self.surroundings.log.write(rate, level, text);
+    }
+}
+
+impl OutputStream for Voice {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        let mut said = self.said.lock();
+        said.remember(&bytes);
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let room = 2 * LINE_BYTES - said.open_line.len();
+            said.open_line.extend(piece.iter().take(room));
+            if piece.ends_with(b"\n") {
+                self.end_line(&mut said);
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(64 << 10)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for Voice {
+    async fn ready(&mut self) {}
+}
+
+impl IsTerminal for Voice {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Voice {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 asks for this, and it is not linked.
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(tokio::io::sink())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_cannot_forge_another_or_grow_without_bound() {
+        assert_eq!(one_line("é\r\nERROR \x1b[2J"), r"é\r\nERROR \u{1b}[2J");
+        let cut = one_line(&"年".repeat(LINE_BYTES));
+        assert_eq!(cut, "年".repeat(LINE_BYTES / 3) + "…");
+    }
+
+    #[test]
+    fn last_words_are_the_end_of_what_one_call_printed() {
+        let mut voice = Voice::new(Arc::new(Surroundings::new("s", "p", Default::default())));
+        voice.write(vec![b'x'; 100_000].into()).unwrap();
+        voice.write(Bytes::from("\nKeyError: 'ts'\n")).unwrap();
+        let words = voice.last_words();
+        assert!(words.ends_with("x\nKeyError: 'ts'") && words.len() <= LAST_WORDS_BYTES);
+        assert_eq!(voice.last_words(), "");
+    }
+}

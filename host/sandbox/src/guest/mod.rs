@@ -1,0 +1,54 @@
+//! Everything that touches Wasmtime.
+//!
+//! - Whatever a guest does, a call returns checked verdicts or a [`Fault`].
+//! - An instance that has faulted is never called again.
+//! - A guest reaches nothing but the `host` interface and a WASI with nothing granted.
+
+mod clock;
+mod imports;
+mod instance;
+mod log;
+mod records;
+mod runtime;
+mod zone;
+
+pub use clock::thread_time;
+pub use instance::{Allowance, Fault, Instance, StartError};
+pub use log::{Log, one_line};
+pub use runtime::{Code, Runtime};
+
+use std::collections::BTreeMap;
+
+use flumewasm_config::model::plugin::PluginLimits;
+use parking_lot::Mutex;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "interceptor",
+        imports: { default: trappable },
+    });
+}
+
+pub use bindings::exports::flumewasm::plugin::lifecycle::Description;
+
+/// What outlives the instances and versions that serve one step of a chain.
+pub struct Surroundings {
+    pub limits: Mutex<PluginLimits>,
+    pub log: Log,
+    pub counters: Mutex<BTreeMap<String, u64>>,
+}
+
+impl Surroundings {
+    pub fn new(source: &str, plugin: &str, limits: PluginLimits) -> Self {
+        Self {
+            limits: Mutex::new(limits),
+            log: Log::new(source, plugin),
+            counters: Mutex::default(),
+        }
+    }
+
+    pub fn limits(&self) -> PluginLimits {
+        *self.limits.lock()
+    }
+}

@@ -1,0 +1,146 @@
+//! Turns a plugin's file into code that is ready to instantiate.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Weak};
+
+use anyhow::{anyhow, bail};
+use parking_lot::Mutex;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+use wasmtime::{Config, Engine};
+
+use super::clock::Ticker;
+use super::imports::{self, State};
+use super::one_line;
+use crate::archive::Archive;
+
+const BACKTRACE_FRAMES: Option<NonZeroUsize> = NonZeroUsize::new(24);
+
+/// A compiled plugin.
+pub struct Code {
+    /// The SHA-256 of its file, in hexadecimal.
+    pub hash: String,
+    pub(super) linked: InstancePre<State>,
+    pub(super) exports: Exports,
+    pub(super) ticker: Arc<Ticker>,
+}
+
+pub(super) struct Exports {
+    pub describe: ComponentExportIndex,
+    pub configure: ComponentExportIndex,
+    pub intercept: ComponentExportIndex,
+    pub packed: bool,
+}
+
+pub struct Runtime {
+    linker: Linker<State>,
+    ticker: Arc<Ticker>,
+    in_use: Mutex<HashMap<String, Weak<Code>>>,
+}
+
+impl Runtime {
+    pub fn new() -> anyhow::Result<Self> {
+        let mut config = Config::new();
+        // Epochs cost a load and a branch per loop; fuel would cost several times that.
+        config.epoch_interruption(true);
+        config.wasm_backtrace_max_frames(BACKTRACE_FRAMES);
+        let engine = Engine::new(&config)?;
+        Ok(Self {
+            linker: imports::linker(&engine)?,
+            ticker: Arc::new(Ticker::start(engine)?),
+            in_use: Mutex::default(),
+        })
+    }
+
+    /// The code of the file with this hash, if something still runs it.
+    pub fn in_use(&self, hash: &str) -> Option<Arc<Code>> {
+        self.in_use.lock().get(hash)?.upgrade()
+    }
+
+    /// Compiles `file`, whose hash is `hash`, unless that has been done before.
+    pub fn load(&self, file: &[u8], hash: &str, archive: &Archive) -> anyhow::Result<Arc<Code>> {
+        if let Some(code) = self.in_use(hash) {
+            return Ok(code);
+        }
+        let cached = self.cached(hash, archive);
+        let is_new = cached.is_none();
+        let component = cached.map_or_else(|| self.compile(file), Ok)?;
+        let code = Arc::new(Code {
+            hash: hash.to_owned(),
+            exports: exports(&component)?,
+            linked: self.link(&component)?,
+            ticker: Arc::clone(&self.ticker),
+        });
+        if is_new {
+            archive.keep_code(hash, || Ok(component.serialize()?));
+        }
+        let mut in_use = self.in_use.lock();
+        in_use.retain(|_, code| code.strong_count() > 0);
+        in_use.insert(hash.to_owned(), Arc::downgrade(&code));
+        Ok(code)
+    }
+
+    #[expect(unsafe_code)]
+    fn cached(&self, hash: &str, archive: &Archive) -> Option<Component> {
+        let native = archive.code(hash)?;
+        // SAFETY: only the agent writes the archive, from components it compiled, and the
+        // checksum has ruled out damage. Wasmtime refuses the code of another version or
+        // processor. Files in the plugins directory are never loaded as native code.
+        unsafe { Component::deserialize(self.linker.engine(), native) }.ok()
+    }
+
+    fn compile(&self, file: &[u8]) -> anyhow::Result<Component> {
+        match file {
+            [] => bail!("the file is empty"),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => bail!(
+                "it is a core module, not a component; build it with `flumewasm plugin build`, \
+                 or wrap it with `wasm-tools component new`"
+            ),
+            [0, b'a', b's', b'm', ..] => {}
+            _ => bail!("it is not WebAssembly; copy the file that `flumewasm plugin build` wrote"),
+        }
+        Component::from_binary(self.linker.engine(), file).map_err(|error| {
+            let cause = one_line(&error.root_cause().to_string());
+            anyhow!("it is damaged or only partly copied ({cause}); copy it again")
+        })
+    }
+
+    fn link(&self, component: &Component) -> anyhow::Result<InstancePre<State>> {
+        self.linker.instantiate_pre(component).map_err(|error| {
+            anyhow!(
+                "it needs something that plugins are not given ({error}); build it to import \
+                 only flumewasm:plugin/host@0.1 and WASI 0.2 without HTTP"
+            )
+        })
+    }
+}
+
+fn exports(component: &Component) -> anyhow::Result<Exports> {
+    let function = |interface: &str, name: &str| {
+        let interface = format!("flumewasm:plugin/{interface}@0.1.0");
+        let interface = component.get_export_index(None, interface.as_str())?;
+        component.get_export_index(Some(&interface), name)
+    };
+    let find = || {
+        let packed = function("packed", "intercept");
+        Some(Exports {
+            describe: function("lifecycle", "describe")?,
+            configure: function("lifecycle", "configure")?,
+            packed: packed.is_some(),
+            intercept: packed.or_else(|| function("events", "intercept"))?,
+        })
+    };
+    find().ok_or_else(|| {
+        let kind = component.component_type();
+        let names: Vec<&str> = kind.exports(component.engine()).map(|e| e.0).collect();
+        let names = match names.as_slice() {
+            [] => "nothing".into(),
+            names => one_line(&names.join(", ")),
+        };
+        anyhow!(
+            "it is a component for another interface (it exports {names}); build it for the world \
+             `interceptor` or `packed-interceptor` of flumewasm:plugin@0.1.0, as \
+             `flumewasm plugin new` sets up"
+        )
+    })
+}

@@ -1,0 +1,331 @@
+//! Decides which version serves each step.
+//!
+//! - One rule holds at start, on reload and on a swap: the file in place runs unless it is bad or
+//!   was rolled back, and is on probation unless it is the last good version.
+//! - A plugin changes in every step that uses it, or in none.
+//! - Decisions are made one at a time, under `deciding`, and never on a source's thread. What a
+//!   source finds out during probation is sent to a thread of the registry's own.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use anyhow::{Context, anyhow};
+use flumewasm_config::model::plugin::{Interceptor, PluginLimits};
+use flumewasm_event::now_ms;
+use parking_lot::Mutex;
+use tracing::{info, warn};
+
+use crate::archive::{Archive, hash_of};
+use crate::find::{Found, Place, Role, find};
+use crate::guest::{Code, Runtime, Surroundings, one_line};
+use crate::probation::Probation;
+use crate::runner::Runner;
+use crate::step::{Lineup, Post, Step, gist};
+use crate::version::{Problem, Version};
+use crate::{ChainOptions, Options, Origin, PluginStatus, Swap, SwapOutcome};
+
+const SWAPS_REMEMBERED: usize = 10;
+
+type Chore = Box<dyn FnOnce(&Registry) + Send>;
+
+pub struct Registry {
+    pub plugins_dir: PathBuf,
+    pub runtime: Runtime,
+    pub archive: Archive,
+    /// Holds, per plugin, the file that was last shadowed.
+    pub deciding: Mutex<BTreeMap<String, Vec<u8>>>,
+    limits: Mutex<BTreeMap<String, PluginLimits>>,
+    steps: Mutex<Vec<Weak<Step>>>,
+    swaps: Mutex<BTreeMap<String, VecDeque<Swap>>>,
+    chores: Sender<Chore>,
+    closing: AtomicBool,
+}
+
+impl Registry {
+    pub fn open(options: Options) -> anyhow::Result<Arc<Self>> {
+        let (chores, inbox) = mpsc::channel::<Chore>();
+        let registry = Arc::new(Self {
+            plugins_dir: options.plugins_dir,
+            runtime: Runtime::new()?,
+            archive: Archive::open(options.state_dir)?,
+            deciding: Mutex::default(),
+            limits: Mutex::new(options.limits),
+            steps: Mutex::default(),
+            swaps: Mutex::default(),
+            chores,
+            closing: AtomicBool::new(false),
+        });
+        let weak = Arc::downgrade(&registry);
+        thread::Builder::new()
+            .name("plugins".into())
+            .spawn(move || {
+                for chore in inbox {
+                    weak.upgrade().inspect(|registry| chore(registry));
+                }
+            })?;
+        Ok(registry)
+    }
+
+    pub fn close(&self) {
+        self.closing.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.load(Ordering::Relaxed)
+    }
+
+    pub fn steps(&self) -> Vec<Arc<Step>> {
+        self.steps.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn enrol(&self, new: &[Arc<Step>]) {
+        let mut steps = self.steps.lock();
+        steps.retain(|step| step.strong_count() > 0);
+        steps.extend(new.iter().map(Arc::downgrade));
+    }
+
+    pub fn statuses(&self) -> Vec<PluginStatus> {
+        let swaps_of = |name: &str| self.swaps.lock().get(name).cloned().unwrap_or_default();
+        let status = |step: &Arc<Step>| step.status(|name| swaps_of(name).into());
+        let mut statuses: Vec<PluginStatus> = self.steps().iter().map(status).collect();
+        statuses.sort_by(|a, b| (&a.source, a.step).cmp(&(&b.source, b.step)));
+        statuses
+    }
+
+    pub fn set_limits(&self, limits: BTreeMap<String, PluginLimits>) {
+        *self.limits.lock() = limits;
+        for step in self.steps() {
+            self.apply_limits(&step);
+            step.forgive();
+        }
+    }
+
+    fn apply_limits(&self, step: &Step) {
+        let limits = self.limits_of(&step.post.wanted, &step.version().name);
+        *step.post.surroundings.limits.lock() = limits;
+    }
+
+    fn limits_of(&self, wanted: &Interceptor, name: &str) -> PluginLimits {
+        let limits = self.limits.lock();
+        let own = limits.get(&wanted.plugin).or_else(|| limits.get(name));
+        own.copied().unwrap_or_default()
+    }
+
+    /// Starts one step of a new chain, and returns it with its warnings.
+    pub fn start_step(
+        &self,
+        source: &str,
+        index: usize,
+        wanted: &Interceptor,
+        options: ChainOptions,
+    ) -> Result<(Step, Vec<Problem>), Problem> {
+        let found = find(&self.plugins_dir, wanted)?;
+        let name = &found.role.name;
+        let limits = self.limits_of(wanted, name);
+        let post = Post {
+            source: source.to_owned(),
+            index,
+            wanted: wanted.clone(),
+            options,
+            surroundings: Arc::new(Surroundings::new(source, name, limits)),
+        };
+        let mut warnings: Vec<Problem> = Vec::new();
+        if found.stands_in {
+            let class = &wanted.plugin;
+            let warning = anyhow!(
+                "the built-in plugin `{name}` stands in for `{class}`, and does what the \
+                 published class of that name does; check that yours does the same"
+            );
+            warnings.push(warning.into());
+        }
+        let code = self.load(&found).map_err(Problem::from);
+        let lineup = match code.and_then(|code| self.line_up(&post, &found, code)) {
+            Ok(lineup) => {
+                self.accept(name, lineup.current.version.hash(), &[&lineup]);
+                lineup
+            }
+            Err(mut problem) => {
+                let Some(current) = self.last_good(&post, &found.role, None) else {
+                    return Err(problem);
+                };
+                let why = gist(&problem.message);
+                problem.message = format!("the last good version of `{name}` is used: {why}");
+                warnings.push(problem);
+                let probation = None;
+                Lineup { current, probation }
+            }
+        };
+        warnings.extend(lineup.current.version.unknown_settings());
+        Ok((Step::new(post, lineup), warnings))
+    }
+
+    /// Compiles the file in place, unless it was rolled back.
+    pub fn load(&self, found: &Found) -> anyhow::Result<Arc<Code>> {
+        let name = &found.role.name;
+        let load = || {
+            let file = found.place.read()?;
+            let hash = hash_of(&file);
+            if let Some(reason) = self.archive.standing(name).refused.get(&hash) {
+                return Err(anyhow!(
+                    "it was rolled back ({reason}); change the file, or run `flumewasm plugin \
+                     promote {name}` to use it anyway"
+                ));
+            }
+            let code = self.runtime.load(&file, &hash, &self.archive)?;
+            self.archive.keep_file(&hash, &file);
+            Ok(code)
+        };
+        load().with_context(|| match &found.place {
+            Place::File(path) => format!("{} was not loaded", path.display()),
+            Place::Embedded(_) => format!("the built-in `{name}` was not loaded"),
+        })
+    }
+
+    /// Starts `code` for a step, with the last good version beside it if it needs probation.
+    pub fn line_up(&self, post: &Post, found: &Found, code: Arc<Code>) -> Result<Lineup, Problem> {
+        let (role, origin) = (&found.role, found.place.origin());
+        let current = Version::start(role, code, origin, &post.surroundings, post.options)?;
+        let hash = current.version.hash();
+        let terms = post.surroundings.limits().probation;
+        let exempt = (terms.events == 0 && terms.time.0.is_zero())
+            || self
+                .archive
+                .standing(&role.name)
+                .good
+                .first()
+                .map(|good| &**good)
+                == Some(hash);
+        let previous = (!exempt).then(|| self.last_good(post, role, Some(hash)));
+        let probation = previous.flatten().map(Probation::new);
+        Ok(Lineup { current, probation })
+    }
+
+    /// Starts the latest good version, other than `except`, if it accepts the step's settings.
+    pub fn last_good(&self, post: &Post, role: &Role, except: Option<&str>) -> Option<Runner> {
+        let good = self.archive.standing(&role.name).good;
+        let hash = good.iter().find(|hash| Some(hash.as_str()) != except)?;
+        let code = self.runtime.in_use(hash).or_else(|| {
+            let file = self.archive.file(hash)?;
+            self.runtime.load(&file, hash, &self.archive).ok()
+        })?;
+        let origin = Origin::LastGood;
+        Version::start(role, code, origin, &post.surroundings, post.options).ok()
+    }
+
+    /// Notes that the file in place is sound. With nothing to be checked against, it is good.
+    pub fn accept(&self, name: &str, hash: &str, lineups: &[&Lineup]) {
+        self.archive.update(name, |standing| {
+            standing.refused.retain(|refused, _| refused == hash);
+            if !lineups.is_empty() && lineups.iter().all(|lineup| lineup.probation.is_none()) {
+                standing.approve(hash);
+            }
+        });
+    }
+
+    pub fn install(&self, step: &Step, lineup: Lineup) {
+        drop(step.between_batches(|serving| mem::replace(serving, lineup)));
+        self.apply_limits(step);
+    }
+
+    pub fn prune(&self) {
+        let in_use = |hash: &str| self.runtime.in_use(hash).is_some();
+        self.archive.prune(in_use);
+    }
+
+    /// Called on a source's thread. `ended` is dropped elsewhere, since that can take a while.
+    pub fn passed_probation(&self, version: &Arc<Version>, ended: Option<Probation>) {
+        let version = Arc::clone(version);
+        self.later(move |registry| {
+            let _deciding = registry.deciding.lock();
+            let (name, hash) = (&version.name, version.hash());
+            let standing = registry.archive.standing(name);
+            let is_known = standing.good.first().is_some_and(|good| good == hash);
+            let serves = |step: &Arc<Step>| step.version().hash() == hash;
+            if is_known || standing.refused.contains_key(hash) {
+                return;
+            }
+            if registry.steps().iter().any(serves) {
+                let disputed = ended.map_or(0, |ended| ended.status().disputed_drops);
+                let detail = match disputed {
+                    0 => "it passed probation".into(),
+                    _ => format!(
+                        "it passed probation, and from now on what it drops is gone; {disputed} \
+                         events that the previous version keeps were saved as dead letters"
+                    ),
+                };
+                registry.archive.update(name, |s| s.approve(hash));
+                registry.record(name, SwapOutcome::Approved, hash, None, &detail);
+            }
+        });
+    }
+
+    /// Called on a source's thread, which has already gone back to `previous`.
+    pub fn failed_probation(
+        &self,
+        version: &Arc<Version>,
+        previous: &Version,
+        reason: &str,
+        ended: Option<Probation>,
+    ) {
+        let (name, hash) = (&version.name, version.hash());
+        let reason = one_line(&format!("on probation it {}", gist(reason)));
+        // Now rather than later, so that the refusal is on disk before any event goes on.
+        self.archive.update(name, |s| s.refuse(hash, &reason));
+        let outcome = SwapOutcome::RolledBack;
+        self.record(name, outcome, previous.hash(), Some(hash), &reason);
+        let version = Arc::clone(version);
+        self.later(move |registry| {
+            drop(ended);
+            let _deciding = registry.deciding.lock();
+            let (name, hash) = (&version.name, version.hash());
+            if registry.archive.standing(name).refused.contains_key(hash)
+                && let Err(error) = registry.retreat(name, hash)
+            {
+                warn!("{error:#}");
+            }
+        });
+    }
+
+    fn later(&self, chore: impl FnOnce(&Self) + Send + 'static) {
+        let _ = self.chores.send(Box::new(chore));
+    }
+
+    /// Logs and remembers what happened, unless it only repeats the last refusal.
+    pub fn record(
+        &self,
+        plugin: &str,
+        outcome: SwapOutcome,
+        running: &str,
+        other: Option<&str>,
+        detail: &str,
+    ) -> Swap {
+        let swap = Swap {
+            plugin: plugin.to_owned(),
+            at_ms: now_ms(),
+            outcome,
+            running: running.to_owned(),
+            other: other.map(str::to_owned),
+            detail: one_line(&gist(detail)),
+        };
+        let mut swaps = self.swaps.lock();
+        let recent = swaps.entry(plugin.to_owned()).or_default();
+        let repeats = |last: &Swap| last.refused() && last.detail == swap.detail;
+        if recent.back().is_some_and(repeats) {
+            return swap;
+        }
+        match outcome {
+            SwapOutcome::Swapped | SwapOutcome::Approved => info!("{swap}"),
+            SwapOutcome::Refused | SwapOutcome::RolledBack => warn!("{swap}"),
+        }
+        recent.push_back(swap.clone());
+        if recent.len() > SWAPS_REMEMBERED {
+            recent.pop_front();
+        }
+        swap
+    }
+}

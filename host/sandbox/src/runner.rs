@@ -1,0 +1,274 @@
+//! Runs one version of a plugin, and contains its faults.
+//!
+//! - A failed call is split until the guilty events stand alone. The others get their verdicts.
+//! - An event is guilty only if it fails alone on a fresh instance, so a leak blames no one.
+//! - A plugin is broken, and its events innocent, if a fresh instance fails an event that it once
+//!   passed, or if it has never passed one and has failed `broken-after`.
+//! - However many events are guilty, a batch takes a few deadlines plus a few times
+//!   [`least_time`] for each of its events.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flumewasm_config::model::plugin::PluginLimits;
+use flumewasm_event::limits::{BATCH_BYTES, MAX_BATCH_BYTES};
+use flumewasm_event::{Batch, Columns};
+
+use crate::guest::{Allowance, Fault, Instance, Surroundings};
+use crate::verdicts::{Verdicts, columns_size, excerpt};
+use crate::version::Version;
+
+/// How long a broken plugin rests before it is tried again unasked.
+const REST: Duration = Duration::from_secs(60);
+/// How many batches must pass without a fault before calls may double in size again.
+const CALM_BATCHES: u32 = 64;
+/// What a lone event may always add, so that it is not blamed for the output of others.
+const OWN_OUTPUT_BYTES: usize = 1024;
+
+/// Why a batch got no verdicts.
+pub enum Halt {
+    Broken(Arc<str>),
+    Interrupted,
+}
+
+pub struct Runner {
+    pub version: Arc<Version>,
+    surroundings: Arc<Surroundings>,
+    max_event_size: usize,
+    instance: Option<Instance>,
+    /// Whether the instance has yet to see an event.
+    fresh: bool,
+    /// An event that it passed lately.
+    witness: Option<Columns>,
+    /// Events failed while there was no witness.
+    failed_from_start: u64,
+    broken: Option<(Arc<str>, Instant)>,
+    /// The most events in one call. It shrinks for a plugin that cannot manage whole batches.
+    stride: usize,
+    calm: u32,
+}
+
+/// The time that a call is given however many before it ran out: 20 ms, and 1 ms per KiB.
+fn least_time(bytes: usize) -> Duration {
+    Duration::from_millis(20 + bytes as u64 / 1024)
+}
+
+/// The state of one batch's calls.
+struct Search {
+    limits: PluginLimits,
+    verdicts: Verdicts,
+    /// Set once a call has timed out, and halved by each event that is guilty of it.
+    patience: Option<Duration>,
+    /// What is left of `max-output`.
+    room: usize,
+}
+
+impl Search {
+    fn allowance(&self, events: &Columns) -> Allowance {
+        let bytes = columns_size(events);
+        let alone = events.body_ends.len() == 1;
+        let deadline = self.limits.deadline.0;
+        let time = match self.patience {
+            None => deadline,
+            Some(patience) if alone => patience,
+            // Cutting a group short blames no one; it is only split further.
+            Some(patience) => patience / 16,
+        };
+        let room = if alone && self.verdicts.size() < MAX_BATCH_BYTES {
+            self.room.max(OWN_OUTPUT_BYTES)
+        } else {
+            self.room
+        };
+        Allowance {
+            time: time.max(least_time(bytes)).min(deadline),
+            output_bytes: bytes + room,
+        }
+    }
+}
+
+impl Runner {
+    pub fn new(
+        version: Arc<Version>,
+        instance: Instance,
+        surroundings: Arc<Surroundings>,
+        max_event_size: usize,
+    ) -> Self {
+        Self {
+            version,
+            surroundings,
+            max_event_size,
+            instance: Some(instance),
+            fresh: true,
+            witness: None,
+            failed_from_start: 0,
+            broken: None,
+            stride: usize::MAX,
+            calm: 0,
+        }
+    }
+
+    pub fn has_passed_an_event(&self) -> bool {
+        self.witness.is_some()
+    }
+
+    /// Why it is broken, until its rest is over.
+    pub fn broken(&self) -> Option<&Arc<str>> {
+        let (reason, since) = self.broken.as_ref()?;
+        (since.elapsed() < REST).then_some(reason)
+    }
+
+    /// Lets a broken plugin try again.
+    pub fn forgive(&mut self) {
+        self.broken = None;
+    }
+
+    /// Forgets what the instance has seen, because those events will be offered again.
+    pub fn forget(&mut self) {
+        self.instance = None;
+    }
+
+    /// Returns one verdict per event. `interrupted` is asked after each failed call.
+    pub fn judge(
+        &mut self,
+        batch: &Batch,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Verdicts, Halt> {
+        if let Some(reason) = self.broken() {
+            return Err(Halt::Broken(Arc::clone(reason)));
+        }
+        let result = self.search(batch, interrupted);
+        self.broken = match &result {
+            Err(Halt::Broken(reason)) => Some((Arc::clone(reason), Instant::now())),
+            _ => None,
+        };
+        result
+    }
+
+    fn search(&mut self, batch: &Batch, interrupted: &dyn Fn() -> bool) -> Result<Verdicts, Halt> {
+        let limits = self.surroundings.limits();
+        let mut search = Search {
+            limits,
+            verdicts: Verdicts::default(),
+            patience: None,
+            room: limits.max_output.0 as usize,
+        };
+        let mut window = self.stride;
+        let (mut faulted, mut just_faulted, mut largest_passed) = (false, false, 0);
+        while search.verdicts.codes.len() < batch.len() {
+            let start = search.verdicts.codes.len();
+            let count = window.min(batch.len() - start);
+            let was_fresh = self.fresh || self.instance.is_none();
+            let Err(fault) = self.attempt(batch, start..start + count, &mut search)? else {
+                largest_passed = largest_passed.max(count);
+                // After a split, the other half is the suspect; taking more would only repeat it.
+                if !std::mem::take(&mut just_faulted) {
+                    window = window.saturating_mul(2).min(self.stride);
+                }
+                continue;
+            };
+            (faulted, just_faulted) = (true, true);
+            window = count.div_ceil(2);
+            if fault.timed_out {
+                search.patience.get_or_insert(limits.deadline.0);
+            }
+            if count == 1 && was_fresh {
+                self.convict(fault, &mut search)?;
+            }
+            if interrupted() {
+                return Err(Halt::Interrupted);
+            }
+        }
+
+        let guilty = search.verdicts.failures.len();
+        if guilty > 1 {
+            // It may have broken since the first of them.
+            self.call_witness(&limits)?;
+        }
+        self.failed_from_start += guilty as u64;
+        self.calm = if faulted { 0 } else { self.calm + 1 };
+        if faulted && guilty == 0 {
+            self.stride = largest_passed;
+        } else if self.calm == CALM_BATCHES {
+            (self.stride, self.calm) = (self.stride.saturating_mul(2), 0);
+        }
+        Ok(search.verdicts)
+    }
+
+    /// Adds the verdicts on `range` to the search, unless the call fails.
+    fn attempt(
+        &mut self,
+        batch: &Batch,
+        range: Range<usize>,
+        search: &mut Search,
+    ) -> Result<Result<(), Fault>, Halt> {
+        let events = if range.len() == batch.len() {
+            Cow::Borrowed(batch.columns())
+        } else {
+            Cow::Owned(excerpt(batch.columns(), range.clone()))
+        };
+        let mut instance = self.instance.take().map_or_else(|| self.start(), Ok)?;
+        let verdicts = match instance.intercept(&events, search.allowance(&events)) {
+            Ok(verdicts) => verdicts,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let originals = range.clone().map(|index| batch.event(index));
+        if let Err(reason) = verdicts.check_limits(originals, self.max_event_size) {
+            return Ok(Err(Fault::plain(reason)));
+        }
+
+        instance.publish_counts();
+        (self.instance, self.fresh) = (Some(instance), false);
+        if self.witness.is_none() || batch.event(range.start).size() <= BATCH_BYTES {
+            self.witness = Some(excerpt(&events, 0..1));
+        }
+        let added = verdicts.size().saturating_sub(columns_size(&events));
+        search.room = search.room.saturating_sub(added);
+        search.verdicts.append(verdicts);
+        Ok(Ok(()))
+    }
+
+    fn convict(&mut self, fault: Fault, search: &mut Search) -> Result<(), Halt> {
+        let guilty = search.verdicts.failures.len() as u64 + 1;
+        if guilty == 1 {
+            self.call_witness(&search.limits)?;
+        }
+        let enough = u64::from(search.limits.broken_after);
+        if enough > 0 && self.witness.is_none() && self.failed_from_start + guilty >= enough {
+            return Err(broken(&format!("failed its first {enough} events"), &fault));
+        }
+        if fault.timed_out {
+            search.patience = search.patience.map(|patience| patience / 2);
+        }
+        search.verdicts.push_failure(fault.reason);
+        Ok(())
+    }
+
+    /// Checks, on an instance of its own, that the plugin can still pass what it once passed.
+    fn call_witness(&self, limits: &PluginLimits) -> Result<(), Halt> {
+        let Some(witness) = self.witness.as_ref().filter(|_| limits.broken_after > 0) else {
+            return Ok(());
+        };
+        let allowance = Allowance {
+            time: limits.deadline.0,
+            output_bytes: columns_size(witness) + OWN_OUTPUT_BYTES + limits.max_output.0 as usize,
+        };
+        match self.start()?.intercept(witness, allowance) {
+            Ok(_) => Ok(()),
+            Err(fault) => Err(broken("fails an event that it once passed", &fault)),
+        }
+    }
+
+    fn start(&self) -> Result<Instance, Halt> {
+        let Version { code, settings, .. } = &*self.version;
+        match Instance::start(code, settings, &self.surroundings) {
+            Ok((instance, _)) => Ok(instance),
+            Err(error) => Err(Halt::Broken(format!("no longer starts: {error}").into())),
+        }
+    }
+}
+
+fn broken(finding: &str, fault: &Fault) -> Halt {
+    Halt::Broken(format!("{finding}: it {}", fault.reason).into())
+}

@@ -1,0 +1,294 @@
+//! One place in one chain, where the source's thread and the operator meet.
+//!
+//! - The source holds `lineup` while it judges a batch, so a batch sees one version.
+//! - Whoever else wants `lineup` takes `turnstile` first. That holds the source at its next
+//!   batch, and ends a long search for guilty events.
+//! - Nothing slow is done under `lineup` by anyone but the source: versions are started before
+//!   they are put in, and dropped after they are taken out.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use flumewasm_config::model::plugin::Interceptor;
+use flumewasm_event::Batch;
+use parking_lot::Mutex;
+use tracing::warn;
+
+use crate::guest::{Surroundings, one_line};
+use crate::probation::{Finding, Probation};
+use crate::registry::Registry;
+use crate::runner::{Halt, Runner};
+use crate::shadow::Sample;
+use crate::status::{hide_secrets, short};
+use crate::verdicts::Verdicts;
+use crate::version::Version;
+use crate::{ChainOptions, EventCounts, Paused, PluginStatus, ProbationStatus, State, Swap};
+
+/// The least time between two warnings about one step's events.
+const WARN_EVERY: Duration = Duration::from_secs(10);
+
+/// What a step is, whichever version serves it.
+pub struct Post {
+    pub source: String,
+    pub index: usize,
+    pub wanted: Interceptor,
+    pub options: ChainOptions,
+    pub surroundings: Arc<Surroundings>,
+}
+
+/// The version in service and, during its probation, the one before.
+pub struct Lineup {
+    pub current: Runner,
+    pub probation: Option<Probation>,
+}
+
+pub struct Step {
+    pub post: Post,
+    lineup: Mutex<Lineup>,
+    turnstile: Mutex<()>,
+    board: Mutex<Board>,
+    /// Set by a shadow that is ready for a sample of the next batch.
+    pub sample_to: Mutex<Option<(usize, Sender<Sample>)>>,
+}
+
+/// What others may read without waiting for a batch.
+struct Board {
+    version: Arc<Version>,
+    probation: Option<ProbationStatus>,
+    paused: Option<Paused>,
+    events: EventCounts,
+    last_error: Option<String>,
+    warned: Option<Instant>,
+}
+
+impl Board {
+    fn may_warn(&mut self) -> bool {
+        let due = self.warned.is_none_or(|at| at.elapsed() >= WARN_EVERY);
+        if due {
+            self.warned = Some(Instant::now());
+        }
+        due
+    }
+}
+
+/// One version's verdicts on a batch.
+pub struct Judgement {
+    pub version: Arc<Version>,
+    pub verdicts: Verdicts,
+    /// Events that it dropped on probation and that the previous version keeps, ascending.
+    pub disputes: Vec<usize>,
+}
+
+impl Step {
+    pub fn new(post: Post, lineup: Lineup) -> Self {
+        let board = Board {
+            version: Arc::clone(&lineup.current.version),
+            probation: lineup.probation.as_ref().map(Probation::status),
+            paused: None,
+            events: EventCounts::default(),
+            last_error: None,
+            warned: None,
+        };
+        Self {
+            post,
+            lineup: Mutex::new(lineup),
+            turnstile: Mutex::new(()),
+            board: Mutex::new(board),
+            sample_to: Mutex::new(None),
+        }
+    }
+
+    pub fn version(&self) -> Arc<Version> {
+        Arc::clone(&self.board.lock().version)
+    }
+
+    pub fn on_probation(&self) -> bool {
+        self.board.lock().probation.is_some()
+    }
+
+    /// Changes the lineup between two batches. Return what is taken out, to drop it unlocked.
+    pub fn between_batches<T>(&self, change: impl FnOnce(&mut Lineup) -> T) -> T {
+        let _turn = self.turnstile.lock();
+        let mut lineup = self.lineup.lock();
+        let taken = change(&mut lineup);
+        self.show(&lineup);
+        taken
+    }
+
+    /// Lets the plugin try again if it is broken.
+    pub fn forgive(&self) {
+        if self.board.lock().paused.is_some() {
+            self.between_batches(|lineup| lineup.current.forgive());
+        }
+    }
+
+    /// Refuses, at almost no cost, while the plugin is known to be broken.
+    pub fn ready(&self) -> Result<(), Paused> {
+        let paused = self.board.lock().paused.clone();
+        match paused {
+            Some(paused) if self.lineup.lock().current.broken().is_some() => Err(paused),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn judge(&self, batch: &Batch, registry: &Registry) -> Result<Judgement, Paused> {
+        if let Some((tag, shadow)) = self.sample_to.lock().take() {
+            let _ = shadow.send(Sample::of(batch, tag));
+        }
+        let interrupted = || self.turnstile.is_locked() || registry.is_closing();
+        loop {
+            drop(self.turnstile.lock());
+            let mut lineup = self.lineup.lock();
+            let result = self.judge_with(&mut lineup, batch, registry, &interrupted);
+            self.show(&lineup);
+            match result {
+                Ok(judgement) => {
+                    self.report(&judgement);
+                    return Ok(judgement);
+                }
+                Err(Halt::Broken(reason)) => {
+                    let paused = Paused::broken(&lineup.current.version.name, &reason);
+                    let mut board = self.board.lock();
+                    board.last_error = Some(reason.to_string());
+                    board.paused = Some(paused.clone());
+                    return Err(paused);
+                }
+                Err(Halt::Interrupted) if registry.is_closing() => return Err(Paused::closing()),
+                Err(Halt::Interrupted) => lineup.current.forget(),
+            }
+        }
+    }
+
+    fn judge_with(
+        &self,
+        lineup: &mut Lineup,
+        batch: &Batch,
+        registry: &Registry,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Judgement, Halt> {
+        let version = Arc::clone(&lineup.current.version);
+        let judged = lineup.current.judge(batch, interrupted);
+        let judgement = |version, verdicts, disputes| Judgement {
+            version,
+            verdicts,
+            disputes,
+        };
+        let Some(probation) = &mut lineup.probation else {
+            return Ok(judgement(version, judged?, Vec::new()));
+        };
+        let (reason, redone) = match judged {
+            Err(Halt::Interrupted) => return Err(Halt::Interrupted),
+            Err(Halt::Broken(reason)) => match probation.previous.judge(batch, interrupted) {
+                Ok(verdicts) => (reason.to_string(), Some(verdicts)),
+                Err(Halt::Broken(_)) => return Err(Halt::Broken(reason)),
+                Err(Halt::Interrupted) => return Err(Halt::Interrupted),
+            },
+            Ok(verdicts) => match probation.review(batch, &verdicts, interrupted) {
+                None => return Err(Halt::Interrupted),
+                Some(Finding::Regression(reason)) => (reason, None),
+                Some(Finding::Disputes(disputes)) => {
+                    if probation.is_served(self.post.surroundings.limits().probation) {
+                        registry.passed_probation(&version, lineup.probation.take());
+                    }
+                    return Ok(judgement(version, verdicts, disputes));
+                }
+            },
+        };
+
+        mem::swap(&mut lineup.current, &mut probation.previous);
+        let previous = Arc::clone(&lineup.current.version);
+        registry.failed_probation(&version, &previous, &reason, lineup.probation.take());
+        self.board.lock().last_error = Some(reason);
+        let verdicts = redone.map(Ok).unwrap_or_else(|| {
+            // It has seen some of these events in the review.
+            lineup.current.forget();
+            lineup.current.judge(batch, interrupted)
+        })?;
+        Ok(judgement(previous, verdicts, Vec::new()))
+    }
+
+    fn show(&self, lineup: &Lineup) {
+        let mut board = self.board.lock();
+        board.version = Arc::clone(&lineup.current.version);
+        if lineup.current.broken().is_none() {
+            board.paused = None;
+        }
+        let probation = lineup.probation.as_ref().map(Probation::status);
+        let before = mem::replace(&mut board.probation, probation);
+        if let Some(now) = &board.probation
+            && now.drops_jumped
+            && !before.is_some_and(|before| before.drops_jumped)
+        {
+            let (source, name) = (&self.post.source, &board.version.name);
+            warn!(
+                %source,
+                "drops have jumped: plugin `{name}` dropped {} of {} events that its previous \
+                 version keeps. They are saved as dead letters until you run `flumewasm plugin \
+                 promote {name}` or `flumewasm plugin rollback {name}`",
+                now.disputed_drops,
+                now.events,
+            );
+        }
+    }
+
+    fn report(&self, judgement: &Judgement) {
+        let failures = &judgement.verdicts.failures;
+        let Some(reason) = failures.last() else {
+            return;
+        };
+        let mut board = self.board.lock();
+        board.last_error = Some(reason.clone());
+        if board.may_warn() {
+            let (source, version) = (&self.post.source, &judgement.version);
+            warn!(
+                %source,
+                "plugin `{}` ({}) failed {} of {} events: it {}",
+                version.name,
+                short(version.hash()),
+                failures.len(),
+                judgement.verdicts.codes.len(),
+                one_line(&gist(reason)),
+            );
+        }
+    }
+
+    pub fn count(&self, events: EventCounts) {
+        self.board.lock().events += events;
+    }
+
+    pub fn status(&self, swaps_of: impl FnOnce(&str) -> Vec<Swap>) -> PluginStatus {
+        let version = self.version();
+        let swaps = swaps_of(&version.name);
+        let surroundings = &self.post.surroundings;
+        let board = self.board.lock();
+        PluginStatus {
+            name: version.name.clone(),
+            source: self.post.source.clone(),
+            step: self.post.index,
+            version: version.number(),
+            hash: version.hash().to_owned(),
+            origin: version.origin.clone(),
+            loaded_ms: version.loaded_ms,
+            settings: hide_secrets(&version.settings),
+            counters: surroundings.counters.lock().clone(),
+            events: board.events,
+            log_lines_discarded: surroundings.log.discarded(),
+            state: match (&board.paused, &board.probation) {
+                (Some(_), _) => State::Paused,
+                (None, Some(_)) => State::Probation,
+                (None, None) => State::Running,
+            },
+            probation: board.probation.clone(),
+            last_error: board.last_error.clone(),
+            swaps,
+        }
+    }
+}
+
+/// A failure's reason on one line, without its backtrace.
+pub fn gist(reason: &str) -> String {
+    let lines = reason.lines().filter(|line| !line.starts_with("  at "));
+    lines.map(str::trim).collect::<Vec<&str>>().join(" | ")
+}
