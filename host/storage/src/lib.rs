@@ -1,1 +1,135 @@
-//! One interface over HDFS and local disk.
+//! One blocking interface over HDFS and local disk.
+//!
+//! - Paths are absolute and taken literally: `%3A` is three characters.
+//! - Nothing is overwritten, by [`create`](Storage::create) or by [`rename`](Storage::rename).
+//! - A file's bytes survive power loss once it is [closed](NewFile::close). Its name does, as does
+//!   a rename or a removal, once its directory is [synced](Storage::sync_directory).
+//! - Every call to HDFS has a time limit. After an error, a change may or may not have been made.
+//! - An error names the path, and the NameNodes if they are at fault. Nothing is retried here.
+
+mod conf;
+mod hdfs;
+mod local;
+mod resolve;
+mod session;
+
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+
+pub use conf::set_hadoop_conf_dir;
+pub use local::LocalDisk;
+pub use resolve::{Access, FileSystems, Resolve};
+
+/// What is at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub is_directory: bool,
+    pub length: u64,
+}
+
+/// A file being written. Writes are not buffered. After an error it is good only for dropping.
+pub trait NewFile: Write + Send {
+    /// Makes every byte durable.
+    fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// A file system.
+pub trait Storage: Send + Sync {
+    /// What goes before a path to make it a URL: `file://`, `hdfs://ns1`.
+    fn root(&self) -> &str;
+
+    /// Creates a file, and any missing directory above it.
+    fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>>;
+
+    /// Creates a directory, and any missing one above it.
+    fn make_directory(&self, path: &str) -> io::Result<()>;
+
+    /// Makes the names in one directory durable.
+    fn sync_directory(&self, path: &str) -> io::Result<()>;
+
+    /// Moves a file or a directory in one step. The error is `AlreadyExists` if `to` does, and
+    /// `NotFound` if `from` or the directory of `to` is missing.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    /// Removes a file, if it is there.
+    fn remove(&self, path: &str) -> io::Result<()>;
+
+    /// Removes a directory and all in it, if it is there.
+    fn remove_tree(&self, path: &str) -> io::Result<()>;
+
+    fn status(&self, path: &str) -> io::Result<Option<Status>>;
+
+    /// The names in a directory, in no order. A missing directory has none.
+    fn list(&self, path: &str) -> io::Result<Vec<String>>;
+
+    /// Reads `length` bytes from `offset`, or as many as there are.
+    fn read(&self, path: &str, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+
+    /// How many calls it pays to make at once.
+    fn concurrency(&self) -> usize {
+        1
+    }
+
+    /// Makes the names in a directory durable, and that directory's own name up to the root.
+    fn sync_lineage(&self, path: &str) -> io::Result<()> {
+        lineage(path).try_for_each(|directory| self.sync_directory(directory))
+    }
+}
+
+/// A path on a file system.
+#[derive(Clone)]
+pub struct Location {
+    pub storage: Arc<dyn Storage>,
+    /// Absolute, and with no `/` at its end unless it is the root.
+    pub path: String,
+}
+
+impl Location {
+    /// A URL that resolves to the same place whatever the working directory or the defaults.
+    pub fn url(&self) -> String {
+        format!("{}{}", self.storage.root(), self.path)
+    }
+
+    /// The path of `relative`, which may be empty, below this one.
+    pub fn path_of(&self, relative: &str) -> String {
+        match relative {
+            "" => self.path.clone(),
+            _ => format!("{}/{relative}", self.path.trim_end_matches('/')),
+        }
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        Self {
+            storage: self.storage.clone(),
+            path: self.path_of(relative),
+        }
+    }
+}
+
+/// `path` and each directory above it.
+pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| match path.rsplit_once('/')? {
+        (_, "") => None,
+        ("", _) => Some("/"),
+        (parent, _) => Some(parent),
+    })
+}
+
+/// Whether the whole file system is out of reach, so that no other path would fare better.
+pub fn is_outage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotConnected | ErrorKind::TimedOut)
+}
+
+/// How many files one sink may hold open: a third of what the process may.
+pub fn open_file_allowance() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    limit.current.map_or(usize::MAX, |n| n as usize / 3).max(1)
+}
+
+/// Takes a missing path for the empty result.
+fn or_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    result.or_else(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(T::default()),
+        _ => Err(error),
+    })
+}
