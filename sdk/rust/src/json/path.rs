@@ -1,0 +1,186 @@
+//! Paths, and finding several of them in the pass that validates.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::Error;
+use super::scan::{self, Span};
+use super::value::{Value, is_named, items, member};
+
+/// Dotted names and indexes: `ts`, `items[0].id`, `[2]`.
+///
+/// A name that holds a dot or a bracket is quoted: `labels["app.name"]`. A leading `$.` is allowed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Path {
+    written: String,
+    first: Step,
+    rest: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Step {
+    Name(String),
+    Index(usize),
+}
+
+impl FromStr for Path {
+    type Err = &'static str;
+
+    fn from_str(written: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "a JSON path is dotted names and indexes, such as items[0].id";
+        let rooted = written.strip_prefix('$');
+        let dotted = match rooted.filter(|rest| rest.starts_with(['.', '['])) {
+            Some(rest) => rest.to_owned(),
+            None if written.starts_with('[') => written.to_owned(),
+            None => format!(".{written}"),
+        };
+        let (mut steps, mut rest) = (Vec::new(), dotted.as_str());
+        while !rest.is_empty() {
+            let (step, after) = step(rest).ok_or(FORM)?;
+            steps.push(step);
+            rest = after;
+        }
+        Ok(Self {
+            written: written.to_owned(),
+            first: steps.remove(0),
+            rest: steps,
+        })
+    }
+}
+
+fn step(text: &str) -> Option<(Step, &str)> {
+    if let Some(text) = text.strip_prefix('.') {
+        let (name, rest) = text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()));
+        return (!name.is_empty()).then(|| (Step::Name(name.to_owned()), rest));
+    }
+    for (open, close) in [("[\"", "\"]"), ("['", "']")] {
+        if let Some(text) = text.strip_prefix(open) {
+            let (name, rest) = text.split_once(close)?;
+            return Some((Step::Name(name.to_owned()), rest));
+        }
+    }
+    let (index, rest) = text.strip_prefix('[')?.split_once(']')?;
+    Some((Step::Index(index.parse().ok()?), rest))
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.written)
+    }
+}
+
+impl Path {
+    /// Takes the steps that remain after `taken`.
+    #[inline(never)]
+    pub(super) fn follow(&self, taken: usize, text: &str, from: Span) -> Option<Span> {
+        let mut steps = [&self.first].into_iter().chain(&self.rest).skip(taken);
+        steps.try_fold(from, |span, step| match step {
+            Step::Name(name) => member(text, span, name),
+            Step::Index(index) => items(text, span).nth(*index),
+        })
+    }
+}
+
+/// Finds a fixed set of paths in each document, while validating it.
+///
+/// ```
+/// use flumewasm_sdk::json::Selector;
+///
+/// let mut selector = Selector::default();
+/// let (user, ts) = (selector.add("user.name".parse()?), selector.add("ts".parse()?));
+///
+/// let found = selector.select(br#"{"user": {"name": "ada"}}"#)?;
+/// assert_eq!(found.get(user).map(|name| name.raw()), Some(r#""ada""#));
+/// assert!(found.get(ts).is_none());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    slots: Vec<Slot>,
+    /// Bit `n % 64` is set if a path begins with a name of `n` bytes, so most keys take one test.
+    name_lengths: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Slot {
+    path: Path,
+    found: Option<Span>,
+}
+
+/// One path of a [`Selector`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field(usize);
+
+impl Selector {
+    /// Adds a path to look for.
+    pub fn add(&mut self, path: Path) -> Field {
+        if let Step::Name(name) = &path.first {
+            self.name_lengths |= 1 << (name.len() % 64);
+        }
+        self.slots.push(Slot { path, found: None });
+        Field(self.slots.len() - 1)
+    }
+
+    /// Validates a document, as [`parse`](super::parse) does, and finds the paths in it.
+    pub fn select<'a>(&mut self, body: &'a [u8]) -> Result<Selection<'_, 'a>, Error> {
+        let (slots, lengths) = (self.slots.as_mut_slice(), self.name_lengths);
+        slots.iter_mut().for_each(|slot| slot.found = None);
+        let mut position = 0;
+        let visit = |text: &str, key: Option<Span>, value: Span| {
+            position += 1;
+            if key.is_some_and(|k| k.plain && (lengths >> ((k.end - k.start - 2) % 64)) & 1 == 0) {
+                return;
+            }
+            for slot in slots.iter_mut() {
+                let begins_here = match (&slot.path.first, key) {
+                    (Step::Name(name), Some(key)) => is_named(text, key, name),
+                    (Step::Index(index), None) => *index == position - 1,
+                    _ => false,
+                };
+                if begins_here {
+                    slot.found = match slot.path.rest.is_empty() {
+                        true => Some(value),
+                        false => slot.path.follow(1, text, value),
+                    };
+                }
+            }
+        };
+        let (text, root) = scan::document(body, visit)?;
+        Ok(Selection { slots, text, root })
+    }
+}
+
+/// What a [`Selector`] found in one document. Its methods take that selector's fields only.
+#[derive(Clone, Copy, Debug)]
+pub struct Selection<'s, 'a> {
+    slots: &'s [Slot],
+    text: &'a str,
+    root: Span,
+}
+
+impl<'s, 'a> Selection<'s, 'a> {
+    /// The whole document.
+    #[inline]
+    pub fn root(&self) -> Value<'a> {
+        Value::new(self.text, self.root)
+    }
+
+    /// The value at a path, if the document has one.
+    #[inline]
+    pub fn get(&self, field: Field) -> Option<Value<'a>> {
+        Some(Value::new(self.text, self.slots[field.0].found?))
+    }
+
+    /// Where that value lies in the root's [`raw`](Value::raw) text, for replacing it.
+    #[inline]
+    pub fn range(&self, field: Field) -> Option<Range<usize>> {
+        let span = self.slots[field.0].found?;
+        Some(span.start - self.root.start..span.end - self.root.start)
+    }
+
+    /// The path itself, for messages.
+    pub fn path(&self, field: Field) -> &'s Path {
+        &self.slots[field.0].path
+    }
+}
