@@ -1,5 +1,6 @@
 //! Project tasks, run as `cargo xtask <task>`.
 
+mod plugins;
 mod suites;
 
 use std::process::Command;
@@ -10,12 +11,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Rebuild the committed WebAssembly plugins whose source has changed.
+    Plugins(plugins::Args),
     /// Run a suite that needs more than Rust: real servers, or other languages' toolchains.
     Test(suites::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Plugins(args) => plugins::run(&args),
         Task::Test(args) => suites::run(&args),
     }
 }

@@ -1,0 +1,89 @@
+//! What several standard plugins share.
+
+mod columns;
+pub mod kv;
+
+use std::fmt::Display;
+
+pub use columns::Separator;
+use flumewasm_sdk::{Event, Refusal, Settings, Verdict, host};
+
+/// The `invalid` setting: what becomes of an event that a plugin cannot read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invalid {
+    Drop,
+    Reject,
+    Keep,
+}
+
+impl Invalid {
+    pub fn configure(settings: &Settings, default: Self) -> Result<Self, Refusal> {
+        let choices = [
+            ("drop", Self::Drop),
+            ("reject", Self::Reject),
+            ("keep", Self::Keep),
+        ];
+        Ok(settings.choice("invalid", &choices)?.unwrap_or(default))
+    }
+
+    /// Counts the event and decides on it. The caller must not have edited it yet.
+    #[cold]
+    pub fn verdict(self, reason: &dyn Display) -> Verdict {
+        host::count("invalid", 1);
+        match self {
+            Self::Drop => Verdict::Drop,
+            Self::Reject => Verdict::reject(reason.to_string()),
+            Self::Keep => Verdict::Keep,
+        }
+    }
+}
+
+/// The header that one of Flume's interceptors sets, and its `preserveExisting`.
+pub struct Target {
+    pub name: String,
+    preserve: bool,
+}
+
+impl Target {
+    pub fn configure(
+        settings: &Settings,
+        (setting, default): (&str, &str),
+        preserve_by_default: bool,
+    ) -> Result<Self, Refusal> {
+        let preserve = settings.flag("preserveExisting")?;
+        Ok(Self {
+            name: header_name(settings, setting, default)?,
+            preserve: preserve.unwrap_or(preserve_by_default),
+        })
+    }
+
+    #[inline]
+    pub fn is_wanted_on(&self, event: &Event) -> bool {
+        !self.preserve || event.header(&self.name).is_none()
+    }
+}
+
+/// A setting that names a header.
+pub fn header_name(settings: &Settings, setting: &str, default: &str) -> Result<String, Refusal> {
+    match settings.get(setting).unwrap_or(default).trim() {
+        "" => Err(Refusal::new(setting, "must name a header")),
+        name => Ok(name.to_owned()),
+    }
+}
+
+/// The items of a comma-separated setting.
+pub fn list<'a>(
+    settings: &'a Settings,
+    setting: &str,
+    default: &'a str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let text = settings.get(setting).unwrap_or(default);
+    text.split(',').map(str::trim)
+}
+
+/// A body without its byte-order mark and surrounding blanks.
+#[inline]
+pub fn trimmed(body: &[u8]) -> &[u8] {
+    let unmarked = body.strip_prefix("\u{feff}".as_bytes());
+    unmarked.unwrap_or(body).trim_ascii()
+}
