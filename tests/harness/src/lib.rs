@@ -4,6 +4,7 @@
 //! Failures panic, with the log of the process concerned.
 
 pub mod agent;
+pub mod flume;
 pub mod java;
 mod process;
 

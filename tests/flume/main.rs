@@ -1,0 +1,1 @@
+//! Against real Apache Flume 1.11: `cargo xtask test flume`.
