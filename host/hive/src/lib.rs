@@ -1,7 +1,23 @@
 //! Hive: its metastore, and a sink that fills its tables.
+//!
+//! - Rows are written under a hidden name, as a *draft*, so that no reader or compactor ever meets
+//!   half a file. Publishing renames the draft and then, in a transactional table, commits.
+//! - Each draft has its own transaction, so that a fault in one partition spares the others.
+//! - A transaction is committed only through a recorded intent. Any other is aborted, at the
+//!   latest when the sink next opens.
 
-pub mod metastore;
+mod compacted;
+mod draft;
+mod heartbeat;
+mod intent;
+mod layout;
+mod metastore;
 mod partition;
 mod registrar;
+mod sink;
+mod target;
+mod warehouse;
+mod writer;
 
 pub use registrar::{RegisterError, Registrar};
+pub use sink::TableSink;

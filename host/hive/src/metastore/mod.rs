@@ -20,9 +20,9 @@ use flumewasm_config::model::hive::{Metastore, host_and_port};
 use flumewasm_config::model::storage::Kerberos;
 use flumewasm_event::Misconfigured;
 
-pub use catalog::{Descriptor, Partition, Table, TableName};
+pub use catalog::{Descriptor, Table, TableName};
 use connection::{Connection, Reply};
-pub use transactions::{Fate, Lock};
+pub use transactions::{Claim, Fate, Lock};
 use wire::{Filter, Struct};
 
 /// The exceptions that callers tell apart.

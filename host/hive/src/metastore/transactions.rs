@@ -8,6 +8,16 @@ use super::{Client, Exception, Fault, Method, Result, TableName};
 
 const TRANSACTION_FAULTS: &[Exception] = &[NoSuchTxn, TxnAborted];
 
+/// Who wants to write where.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    pub transaction: i64,
+    pub owner: &'a str,
+    pub table: &'a TableName,
+    /// The escaped name, or nothing for a table without partitions.
+    pub partition: &'a str,
+}
+
 /// A lock, which ends with its transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
@@ -72,34 +82,37 @@ impl Client {
         Ok(ids.flatten().collect())
     }
 
-    /// Asks for the lock that an `INSERT` takes. An empty `partition` means the whole table.
-    pub fn lock(
-        &mut self,
-        id: i64,
-        owner: &str,
-        name: &TableName,
-        partition: &str,
-    ) -> Result<Lock> {
+    /// Asks for the lock that an `INSERT` takes.
+    pub fn lock(&mut self, claim: Claim<'_>) -> Result<Lock> {
+        self.request_lock(claim, false)
+    }
+
+    /// Tells the compactor and the cleaner that the transaction writes there. Hive takes this as
+    /// a request for the same lock, and notes the write id only if it has been given out by then.
+    pub fn declare_write(&mut self, claim: Claim<'_>) -> Result<()> {
+        self.request_lock(claim, true).map(drop)
+    }
+
+    fn request_lock(&mut self, claim: Claim<'_>, writes: bool) -> Result<Lock> {
         const SHARED_READ: i32 = 1;
         const TABLE: i32 = 2;
         const PARTITION: i32 = 3;
         const INSERT: i32 = 2;
         let component = Struct::default()
             .with(1, SHARED_READ)
-            .with(3, name.database.as_str())
-            .with(4, name.table.as_str())
+            .with(3, claim.table.database.as_str())
+            .with(4, claim.table.table.as_str())
             .with(6, INSERT)
-            // "Transactional": otherwise the compactor and the cleaner never learn of the write.
-            .with(7, true);
-        let component = match partition {
+            .with(7, writes);
+        let component = match claim.partition {
             "" => component.with(2, TABLE),
-            _ => component.with(2, PARTITION).with(5, partition),
+            partition => component.with(2, PARTITION).with(5, partition),
         };
         let request = Struct::default()
             .with(1, Value::List(TType::Struct, vec![component.into()]))
-            .with(2, id)
+            .with(2, claim.transaction)
             .with(3, self.listed_user().as_str())
-            .with(4, owner)
+            .with(4, claim.owner)
             .with(5, "flumewasm");
         let method = Method::once("lock", TRANSACTION_FAULTS);
         Lock::read(&self.call(method, &request.into_request())?)

@@ -1,0 +1,63 @@
+//! Keeps transactions open from a thread and a connection of its own, whatever the sink waits for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use flumewasm_event::Outlet;
+use parking_lot::Mutex;
+
+use crate::metastore::Client;
+
+/// A missed beat is made up for this soon, so that one fault does not cost a whole interval.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Beats until it is dropped.
+pub struct Heartbeat {
+    transactions: Arc<Mutex<BTreeSet<i64>>>,
+    _running: mpsc::Sender<()>,
+}
+
+impl Heartbeat {
+    pub fn start(
+        mut client: Client,
+        interval: Duration,
+        outlet: Arc<dyn Outlet>,
+    ) -> std::io::Result<Self> {
+        let (running, stopped) = mpsc::channel();
+        let transactions: Arc<Mutex<BTreeSet<i64>>> = Arc::default();
+        let shared = transactions.clone();
+        let beat = move || {
+            let mut pause = interval;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let open = shared.lock().clone();
+                // One that has ended is found out when it is published.
+                let beaten = (open.into_iter()).try_for_each(|id| client.heartbeat(id).map(drop));
+                pause = interval;
+                if let Err(fault) = beaten {
+                    outlet.report(&anyhow::Error::from(fault).context("a heartbeat was missed"));
+                    pause = interval.min(RETRY);
+                }
+            }
+        };
+        let thread = std::thread::Builder::new().name("hive-heartbeat".into());
+        thread.spawn(beat)?;
+        Ok(Self {
+            transactions,
+            _running: running,
+        })
+    }
+
+    pub fn keep(&self, transaction: i64) {
+        self.transactions.lock().insert(transaction);
+    }
+
+    pub fn keeps(&self, transaction: i64) -> bool {
+        self.transactions.lock().contains(&transaction)
+    }
+
+    pub fn release(&self, transaction: i64) {
+        self.transactions.lock().remove(&transaction);
+    }
+}

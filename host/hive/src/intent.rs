@@ -1,0 +1,187 @@
+//! The record of a sealed draft, and its publication.
+//!
+//! Every step may have been taken before, by a run that died or whose reply was lost. The rename
+//! always comes before the commit, so a draft that is still hidden was never committed.
+
+use std::io::ErrorKind;
+
+use anyhow::{Result, anyhow};
+use flumewasm_event::Outcome;
+use flumewasm_storage::{Location, Resolve};
+use serde::{Deserialize, Serialize};
+
+use crate::compacted;
+use crate::metastore::Fate;
+use crate::warehouse::Warehouse;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The table and partition, for people.
+    pub place: String,
+    /// The partition's URL.
+    pub directory: String,
+    pub from: String,
+    pub to: String,
+    pub commit: Option<Commit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub transaction: i64,
+    pub write_id: i64,
+    /// The host that the metastore lists for the transaction.
+    pub owner: String,
+    /// Whether each row bears the write id, even after compaction.
+    pub keyed_rows: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored {
+    #[serde(rename = "hive-1")]
+    First(Intent),
+}
+
+impl Intent {
+    pub fn encode(self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&Stored::First(self))
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let Stored::First(intent) = serde_json::from_slice(bytes).ok()?;
+        Some(intent)
+    }
+
+    pub fn publish(&self, warehouse: &mut Warehouse) -> Result<Outcome> {
+        let directory = warehouse.file_systems.resolve(&self.directory)?;
+        let outcome = match &self.commit {
+            None => self.publish_file(&directory)?,
+            Some(commit) => {
+                let outcome = self.publish_delta(commit, &directory, warehouse)?;
+                warehouse.heartbeat.release(commit.transaction);
+                outcome
+            }
+        };
+        let draft = directory.join(&self.from);
+        match outcome {
+            Outcome::Published(_) => warehouse.forget(&draft),
+            _ => warehouse.remove(&draft)?,
+        }
+        Ok(outcome)
+    }
+
+    fn publish_file(&self, directory: &Location) -> Result<Outcome> {
+        let storage = &directory.storage;
+        let (from, to) = (directory.path_of(&self.from), directory.path_of(&self.to));
+        match storage.rename(&from, &to) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                if storage.status(&to)?.is_none() {
+                    let why = format!("neither {from} nor {to} is there");
+                    return Ok(Outcome::Unknown(why));
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return Ok(Outcome::NotPublished);
+            }
+            renamed => renamed?,
+        }
+        storage.sync_directory(&directory.path)?;
+        Ok(Outcome::Published(self.place.clone()))
+    }
+
+    fn publish_delta(
+        &self,
+        commit: &Commit,
+        directory: &Location,
+        warehouse: &mut Warehouse,
+    ) -> Result<Outcome> {
+        let (client, id) = (&mut warehouse.client, commit.transaction);
+        if !warehouse.heartbeat.keeps(id) {
+            let foreign = |listed, owner: &str| listed == id && owner != commit.owner;
+            if !client.open_transactions(foreign)?.is_empty() {
+                let why = format!("transaction {id} was opened in another metastore");
+                return Ok(Outcome::Unknown(why));
+            }
+            warehouse.heartbeat.keep(id);
+        }
+        let not_published = |why: String| {
+            let again = anyhow!("{why}, so the rows for {} are written again", self.place);
+            warehouse.outlet.report(&again);
+            Ok(Outcome::NotPublished)
+        };
+        let aborted = format!("transaction {id} timed out or was aborted");
+
+        let storage = &directory.storage;
+        let (from, to) = (directory.path_of(&self.from), directory.path_of(&self.to));
+        if storage.status(&from)?.is_some() {
+            // Readers take a delta for committed once its transaction is forgotten.
+            if !client.heartbeat(id)? {
+                return not_published(aborted);
+            }
+            match storage.rename(&from, &to) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    client.abort(id)?;
+                    return not_published(format!("{to} already exists"));
+                }
+                renamed => renamed?,
+            }
+            storage.sync_directory(&directory.path)?;
+        } else if storage.status(&to)?.is_some() {
+            storage.sync_directory(&directory.path)?;
+        } else {
+            // Compacted long ago, or lost. If it is still open, it has nothing to commit.
+            client.abort(id)?;
+        }
+
+        let visible = match client.commit(id)? {
+            Fate::Committed => true,
+            Fate::Aborted => false,
+            Fate::Forgotten => match compacted::has_rows(directory, &self.to, commit) {
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    let why = format!("the metastore has forgotten transaction {id}, and {error}");
+                    return Ok(Outcome::Unknown(why));
+                }
+                found => found?,
+            },
+        };
+        match visible {
+            true => Ok(Outcome::Published(self.place.clone())),
+            false => not_published(aborted),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: &str = concat!(
+        r#"{"hive-1":{"place":"db.t/d=1","directory":"hdfs://ns/t/d=1","from":".a","#,
+        r#""to":"delta_0000002_0000002","commit":{"transaction":7,"write_id":2,"#,
+        r#""owner":"host/mark","keyed_rows":true}}}"#
+    );
+
+    #[test]
+    fn the_first_format_of_intents_is_pinned() {
+        let intent = Intent {
+            place: "db.t/d=1".into(),
+            directory: "hdfs://ns/t/d=1".into(),
+            from: ".a".into(),
+            to: "delta_0000002_0000002".into(),
+            commit: Some(Commit {
+                transaction: 7,
+                write_id: 2,
+                owner: "host/mark".into(),
+                keyed_rows: true,
+            }),
+        };
+        assert_eq!(Intent::decode(FIRST.as_bytes()), Some(intent.clone()));
+        assert_eq!(intent.encode().unwrap(), FIRST.as_bytes());
+    }
+
+    #[test]
+    fn an_intent_of_another_version_or_sink_is_not_taken_for_ours() {
+        let later = FIRST.replace("hive-1", "hive-2");
+        assert_eq!(Intent::decode(later.as_bytes()), None);
+        assert_eq!(Intent::decode(b"\x01abc"), None);
+    }
+}

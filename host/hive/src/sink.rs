@@ -1,0 +1,107 @@
+//! The sink as its runner sees it: the settings, and whatever is open.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use flumewasm_config::model::hive::HiveSink;
+use flumewasm_event::{Outcome, Outlet, Progress, Seal, Sink, Taken};
+use flumewasm_storage::{Access, FileSystems, Resolve};
+
+use crate::intent::Intent;
+use crate::metastore::{Client, TableName};
+use crate::target::{Router, Target};
+use crate::warehouse::{Warehouse, existing_table};
+use crate::writer::Writer;
+
+/// Lands events as rows of one Hive table.
+pub struct TableSink {
+    settings: HiveSink,
+    router: Router,
+    writer: Option<Writer>,
+}
+
+impl TableSink {
+    pub fn new(settings: &HiveSink) -> Result<Self> {
+        (settings.validate()).map_err(|(key, why)| anyhow!("{key}: {why}"))?;
+        Ok(Self {
+            settings: settings.clone(),
+            router: Router::new(settings)?,
+            writer: None,
+        })
+    }
+
+    /// Checks that the table exists, suits the settings, and is on a file system we know.
+    fn connect(&self) -> Result<(Client, FileSystems, Target)> {
+        let settings = &self.settings;
+        let (kerberos, proxy_user) = (settings.kerberos.clone(), settings.proxy_user.clone());
+        let mut client = Client::new(
+            &settings.metastore,
+            kerberos.as_ref(),
+            proxy_user.as_deref(),
+        );
+        client.check_keytab()?;
+        let name = TableName::new(&settings.database, &settings.table);
+        let target = Target::new(settings, existing_table(&mut client, &name)?)?;
+        let mut file_systems = FileSystems::new(Access {
+            kerberos,
+            proxy_user,
+            timeout: settings.timeout.0,
+        });
+        file_systems.resolve(&target.layout.location)?;
+        Ok((client, file_systems, target))
+    }
+}
+
+fn opened(writer: &mut Option<Writer>) -> Result<&mut Writer> {
+    writer.as_mut().context("the sink is not open")
+}
+
+impl Sink for TableSink {
+    fn probe(&mut self) -> Result<()> {
+        let (_, mut file_systems, target) = self.connect()?;
+        let directory = file_systems.resolve(&target.layout.location)?;
+        directory.storage.status(&directory.path)?;
+        Ok(())
+    }
+
+    fn open(&mut self, outlet: &Arc<dyn Outlet>) -> Result<()> {
+        self.abandon();
+        let (client, file_systems, target) = self.connect()?;
+        let warehouse = Warehouse::new(&self.settings, client, file_systems, outlet)?;
+        self.writer = Some(Writer::new(&self.settings, warehouse, target));
+        Ok(())
+    }
+
+    fn sweep(&mut self) -> Result<()> {
+        opened(&mut self.writer)?.sweep()
+    }
+
+    fn write(&mut self, taken: &Taken, progress: &mut Progress) -> Result<()> {
+        opened(&mut self.writer)?.write(taken, &mut self.router, progress)
+    }
+
+    fn seal(&mut self, which: Seal, progress: &mut Progress) -> Result<()> {
+        let writer = self.writer.as_mut();
+        writer.map_or(Ok(()), |writer| writer.seal(which, progress))
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        self.writer.as_ref()?.next_due()
+    }
+
+    fn publish(&mut self, intent: &[u8]) -> Result<Outcome> {
+        let Some(intent) = Intent::decode(intent) else {
+            let why = "it was recorded by a sink of another type, or by a later release";
+            return Ok(Outcome::Unknown(why.into()));
+        };
+        let published = intent.publish(&mut opened(&mut self.writer)?.warehouse);
+        published.with_context(|| format!("cannot publish to {}", intent.place))
+    }
+
+    fn abandon(&mut self) {
+        if let Some(writer) = self.writer.take() {
+            writer.abandon();
+        }
+    }
+}

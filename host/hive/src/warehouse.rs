@@ -1,0 +1,294 @@
+//! A sink's dealings with the metastore and the file system, from `open` to `abandon`.
+//!
+//! What a crash leaves behind can always be found: a draft's place is noted before it is made,
+//! and a transaction is listed by the metastore under the sink's own mark.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use flumewasm_config::model::hive::HiveSink;
+use flumewasm_event::{Misconfigured, Outlet, Sealed, now_ms};
+use flumewasm_storage::{FileSystems, Location, Resolve};
+use flumewasm_table::AcidLayout;
+
+use crate::draft::{Draft, Transaction};
+use crate::heartbeat::Heartbeat;
+use crate::intent::{Commit, Intent};
+use crate::layout::{Kind, Layout};
+use crate::metastore::{Claim, Client, Fault, Lock, Table, TableName};
+use crate::partition::PartitionName;
+
+/// A note's key is this and a draft's URL. Its value is the version of that scheme.
+const NOTE_PREFIX: &str = "draft ";
+const NOTE_VERSION: &[u8] = b"1";
+
+/// Not a fault of the draft, which keeps its place in the queue for the lock.
+#[derive(Debug, thiserror::Error)]
+#[error("waiting for a lock that someone else holds (see SHOW LOCKS)")]
+pub struct LockedOut;
+
+pub struct Warehouse {
+    pub client: Client,
+    pub file_systems: FileSystems,
+    pub heartbeat: Heartbeat,
+    pub outlet: Arc<dyn Outlet>,
+    name: TableName,
+    create_partitions: bool,
+    /// Ends `owner`, and stays the same if the agent moves to another host.
+    mark: String,
+    owner: String,
+    /// The notes of drafts that are gone. They are removed along with the next change.
+    spent_notes: Vec<String>,
+}
+
+/// Whether no other partition would fare better.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        matches!(cause.downcast_ref(), Some(Fault::Unreachable(_)))
+            || (cause.downcast_ref()).is_some_and(flumewasm_storage::is_outage)
+    })
+}
+
+pub fn existing_table(client: &mut Client, name: &TableName) -> Result<Table> {
+    let missing = || format!("table {name} does not exist: create it, or correct its name");
+    Ok((client.table(name)?).ok_or_else(|| Misconfigured(missing()))?)
+}
+
+fn note_key(place: &Location) -> String {
+    format!("{NOTE_PREFIX}{}", place.url())
+}
+
+impl Warehouse {
+    pub fn new(
+        settings: &HiveSink,
+        client: Client,
+        file_systems: FileSystems,
+        outlet: &Arc<dyn Outlet>,
+    ) -> Result<Self> {
+        let sink = crc32fast::hash(outlet.name().as_bytes());
+        let mark = format!("/flumewasm-{}-{sink:08x}", outlet.agent_id());
+        let plain = |c: &char| c.is_ascii_alphanumeric() || "-.".contains(*c);
+        let host = flumewasm_template::host::name().chars().filter(plain);
+        Ok(Self {
+            heartbeat: Heartbeat::start(client.clone(), settings.heartbeat.0, outlet.clone())?,
+            client,
+            file_systems,
+            outlet: outlet.clone(),
+            name: TableName::new(&settings.database, &settings.table),
+            create_partitions: settings.create_partitions,
+            owner: host.take(64).chain(mark.chars()).collect(),
+            mark,
+            spent_notes: Vec::new(),
+        })
+    }
+
+    pub fn table(&mut self) -> Result<Table> {
+        existing_table(&mut self.client, &self.name)
+    }
+
+    /// Such as `sales.orders/day=3`.
+    pub fn describe(&self, partition: &PartitionName) -> String {
+        match partition.escaped.as_str() {
+            "" => self.name.to_string(),
+            partition => format!("{}/{partition}", self.name),
+        }
+    }
+
+    fn layout(&mut self, table: &Table, partition: &PartitionName) -> Result<Layout> {
+        let (name, values) = (&self.name, &partition.values);
+        if values.is_empty() {
+            return Ok(Layout::new(name, table, &table.descriptor)?);
+        }
+        let partition = match self.client.partition(name, values)? {
+            Some(partition) => partition,
+            None if self.create_partitions => {
+                let partition = self.client.append_partition(name, values)?;
+                self.outlet.count("partitions_created", 1);
+                partition
+            }
+            None => bail!("the partition does not exist: add it, or turn on `create-partitions`"),
+        };
+        Ok(Layout::new(name, table, &partition.descriptor)?)
+    }
+
+    /// Finds or creates the partition, and a hidden name in it.
+    pub fn begin(
+        &mut self,
+        table: &Table,
+        partition: PartitionName,
+        due: Instant,
+    ) -> Result<Draft> {
+        let layout = self.layout(table, &partition)?;
+        let agent = self.outlet.agent_id();
+        let draft = Draft {
+            directory: self.file_systems.resolve(&layout.location)?,
+            name: format!(".{agent}-{}-{:08x}", now_ms(), fastrand::u32(..)),
+            transaction: match layout.kind {
+                Kind::Plain => Transaction::Needless,
+                Kind::InsertOnly | Kind::Acid => Transaction::Unopened,
+            },
+            partition,
+            layout,
+            events: Default::default(),
+            rows: 0,
+            body_bytes: 0,
+            due,
+            files: Default::default(),
+        };
+        self.save_notes(Some(note_key(&draft.place())))?;
+        Ok(draft)
+    }
+
+    /// Takes a draft's transaction as far as it can go: to `Ready`, or to [`LockedOut`].
+    pub fn admit(&mut self, draft: &mut Draft) -> Result<()> {
+        if draft.transaction == Transaction::Unopened {
+            // A directory that cannot be written then costs no aborted transaction at each try.
+            (draft.directory.storage).make_directory(&draft.place().path)?;
+            let id = self.client.open_transaction(&self.owner)?;
+            self.heartbeat.keep(id);
+            draft.transaction = Transaction::Open { id, lock: None };
+        }
+        let Transaction::Open { id, lock } = draft.transaction else {
+            return Ok(());
+        };
+        let (owner, table) = (self.owner.clone(), self.name.clone());
+        let claim = Claim {
+            transaction: id,
+            owner: &owner,
+            table: &table,
+            partition: &draft.partition.escaped,
+        };
+        let lock = Some(match lock {
+            Some(Lock::Waiting(lock)) => self.client.check_lock(lock)?,
+            _ => self.client.lock(claim)?,
+        });
+        draft.transaction = Transaction::Open { id, lock };
+        ensure!(lock == Some(Lock::Held), LockedOut);
+
+        let locked = self.table()?;
+        let unchanged = self.layout(&locked, &draft.partition)? == draft.layout;
+        ensure!(unchanged, "its definition has just changed");
+        // Only now: an INSERT OVERWRITE that had the lock first would bury an earlier write id.
+        let (write_id, layout) = match self.client.write_id(id, &table)? {
+            Some(write_id) => (write_id, AcidLayout::Hive3),
+            None => (id, AcidLayout::Hive2),
+        };
+        self.client.declare_write(claim)?;
+        draft.transaction = Transaction::Ready {
+            id,
+            write_id,
+            layout,
+        };
+        Ok(())
+    }
+
+    /// Closes a draft's files, and says how to publish it.
+    pub fn seal(&mut self, draft: &mut Draft) -> Result<Sealed> {
+        draft.close()?;
+        let outdated = (self.client).outdate_statistics(&self.name, &draft.partition.values);
+        match outdated {
+            // Rows matter more, and permission to alter a table is more than they need.
+            Err(fault @ Fault::Refused { .. }) => {
+                let risk = "cannot mark the table's statistics stale, so count(*) may be wrong";
+                (self.outlet).report(&anyhow::Error::from(fault).context(risk));
+            }
+            outdated => outdated?,
+        }
+        let commit = match draft.transaction {
+            Transaction::Ready { id, write_id, .. } => Some(Commit {
+                transaction: id,
+                write_id,
+                owner: self.owner.clone(),
+                keyed_rows: draft.layout.kind == Kind::Acid,
+            }),
+            _ => None,
+        };
+        let intent = Intent {
+            place: self.describe(&draft.partition),
+            directory: draft.directory.url(),
+            from: draft.name.clone(),
+            to: draft.visible_name(),
+            commit,
+        };
+        Ok(Sealed {
+            intent: intent.encode()?,
+            events: std::mem::take(&mut draft.events),
+        })
+    }
+
+    /// Undoes drafts. What cannot be undone now is left to the next sweep.
+    pub fn discard(&mut self, drafts: impl IntoIterator<Item = Draft>) {
+        // After an outage of either, each further try would only wait out its time limit.
+        let (mut metastore, mut storage): (Result<()>, Result<()>) = (Ok(()), Ok(()));
+        for draft in drafts {
+            let (place, transaction) = (draft.place(), draft.transaction.id());
+            drop(draft);
+            if let Some(id) = transaction {
+                self.heartbeat.release(id);
+                if !metastore.as_ref().is_err_and(is_outage) {
+                    metastore = self.client.abort(id).map_err(Into::into);
+                }
+            }
+            if !storage.as_ref().is_err_and(is_outage) {
+                storage = self.remove(&place);
+            }
+        }
+        if let Err(error) = metastore.and(storage) {
+            tracing::debug!("unfinished work is left for later: {error:#}");
+        }
+    }
+
+    /// Removes a draft, be it a file or a directory.
+    pub fn remove(&mut self, place: &Location) -> Result<()> {
+        match place.storage.status(&place.path)? {
+            Some(found) if found.is_directory => place.storage.remove_tree(&place.path)?,
+            Some(_) => place.storage.remove(&place.path)?,
+            None => {}
+        }
+        self.forget(place);
+        Ok(())
+    }
+
+    /// Takes note that a draft is no longer at its hidden place.
+    pub fn forget(&mut self, place: &Location) {
+        self.spent_notes.push(note_key(place));
+    }
+
+    pub fn save_notes(&mut self, new: Option<String>) -> Result<()> {
+        let spent = self.spent_notes.iter().map(|key| (key.clone(), None));
+        let new = new.map(|key| (key, Some(NOTE_VERSION.to_vec())));
+        let changes: Vec<_> = spent.chain(new).collect();
+        if !changes.is_empty() {
+            self.outlet.note(changes)?;
+        }
+        self.spent_notes.clear();
+        Ok(())
+    }
+
+    /// Aborts this sink's open transactions and removes its drafts.
+    pub fn sweep(&mut self, transactional: bool) -> Result<()> {
+        // A metastore that serves no such table may lack the tables for transactions.
+        if transactional {
+            let own = |_, owner: &str| owner.ends_with(&self.mark);
+            for id in self.client.open_transactions(own)? {
+                tracing::info!("aborting transaction {id}, which was left unfinished");
+                self.client.abort(id)?;
+            }
+        }
+        for key in self.outlet.notes().into_keys() {
+            let Some(url) = key.strip_prefix(NOTE_PREFIX) else {
+                continue;
+            };
+            let place = self.file_systems.resolve(url).map_err(anyhow::Error::from);
+            let removed = place.and_then(|place| self.remove(&place));
+            if let Err(error) = removed.with_context(|| format!("cannot remove {url}")) {
+                self.outlet.report(&error);
+                if is_outage(&error) {
+                    break;
+                }
+            }
+        }
+        self.save_notes(None)
+    }
+}
