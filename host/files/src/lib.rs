@@ -1,1 +1,14 @@
 //! Sources that read files and commands.
+//!
+//! - A file's position is stored in the same reading as the events before it, so a crash neither
+//!   repeats nor skips a line.
+//! - Nothing is buffered between readings: an unfinished line stays in its file until it ends.
+//! - A fault of one file is reported, and the other files flow.
+
+mod feed;
+mod lines;
+mod mark;
+mod names;
+mod taildir;
+
+pub use taildir::Taildir;

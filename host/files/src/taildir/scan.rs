@@ -1,0 +1,358 @@
+//! Matches the files on disk to the files and positions that are known.
+//!
+//! Every change of key is made at the end of a scan, in one reading, removals first. So a chain of
+//! renames cannot make one position overwrite another.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::select::Found;
+use super::{Followed, Place, Stray, Tailer, copies};
+use crate::feed::{self, Halt};
+use crate::mark::{FileId, Mark, Stamp};
+use crate::names;
+
+/// A listing can miss a file that is being renamed, so a position outlives its file by this long.
+const FORGET_AFTER: Duration = Duration::from_secs(3);
+/// The same when the whole directory is out of reach, as when a volume is not mounted yet.
+const FORGET_UNREACHABLE_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// Ends the key of a position whose path no longer names its file.
+const GONE: &str = " (gone, inode ";
+
+/// The other files of directories, each of which is listed once.
+#[derive(Default)]
+pub(super) struct Siblings(HashMap<PathBuf, Directory>);
+
+#[derive(Default)]
+struct Directory {
+    by_inode: HashMap<u64, PathBuf>,
+    by_original: HashMap<PathBuf, Vec<PathBuf>>,
+    stamp: Option<Stamp>,
+}
+
+impl Directory {
+    fn list(path: &Path) -> Self {
+        let mut directory = Self {
+            stamp: fs::metadata(path).ok().as_ref().map(Stamp::of),
+            ..Self::default()
+        };
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let path = entry.path();
+            for original in copies::originals(&path) {
+                let copies = directory.by_original.entry(original).or_default();
+                copies.push(path.clone());
+            }
+            directory.by_inode.insert(entry.ino(), path);
+        }
+        directory
+    }
+}
+
+impl Siblings {
+    fn around(&mut self, path: &Path) -> &Directory {
+        let parent = path.parent().unwrap_or(path).to_owned();
+        self.0
+            .entry(parent)
+            .or_insert_with_key(|parent| Directory::list(parent))
+    }
+
+    /// Finds the file with this inode that was at `path`, there or beside it.
+    pub fn locate(&mut self, path: &Path, inode: u64) -> Option<(PathBuf, fs::Metadata)> {
+        let look = |path: &Path| {
+            let metadata = fs::metadata(path).ok()?;
+            (metadata.is_file() && metadata.ino() == inode).then(|| (path.to_owned(), metadata))
+        };
+        look(path).or_else(|| look(self.around(path).by_inode.get(&inode)?))
+    }
+
+    /// The files whose names say that they may be copies of `path`.
+    pub fn named_after(&mut self, path: &Path) -> Vec<PathBuf> {
+        let parent = path.parent().unwrap_or(path);
+        if self.around(path).stamp != fs::metadata(parent).ok().as_ref().map(Stamp::of) {
+            self.0.remove(parent);
+        }
+        let copies = self.around(path).by_original.get(path);
+        copies.cloned().unwrap_or_default()
+    }
+}
+
+impl Stray {
+    pub fn new(key: String, mark: Mark, offset: u64) -> Self {
+        Self {
+            path: key.rsplit_once(GONE).map_or(&*key, |(path, _)| path).into(),
+            key,
+            mark,
+            offset,
+            missed: Instant::now(),
+        }
+    }
+}
+
+/// Keys to remove, and files whose positions are to be stored anew.
+#[derive(Default)]
+struct Changes {
+    removed: Vec<String>,
+    stored: HashSet<FileId>,
+}
+
+impl Tailer<'_> {
+    /// Returns how many names it looked at.
+    pub(super) fn scan(&mut self) -> Result<u32, Halt> {
+        let names = self.reconcile();
+        self.feed.flush()?;
+        Ok(names)
+    }
+
+    /// A scan, with its positions left to be flushed.
+    pub(super) fn reconcile(&mut self) -> u32 {
+        let listing = self.source.selection.list();
+        self.wants_scan = !self.feed.intake.once() && self.hints.watch(listing.directories);
+        let complete = listing.faults.is_empty();
+        for fault in listing.faults {
+            self.report(fault);
+        }
+        // A file with several names keeps the one that it is known by.
+        let mut found: HashMap<FileId, Found> = HashMap::with_capacity(listing.files.len());
+        for file in listing.files {
+            let is_known = |file: &Found| self.by_path.get(&file.path) == Some(&file.id);
+            let first = found.get(&file.id);
+            if first.is_none_or(|first| is_known(&file) && !is_known(first)) {
+                found.insert(file.id, file);
+            }
+        }
+
+        let (mut changes, mut siblings) = (Changes::default(), Siblings::default());
+        for id in self.files.keys().copied().collect::<Vec<_>>() {
+            self.update(id, found.remove(&id), &mut siblings, &mut changes);
+        }
+        self.resume_strays(&mut found, &mut siblings, &mut changes);
+        for (id, new) in found {
+            let (rule, mark) = (Some(new.rule), Mark::start(id));
+            let file = Followed::new(new.path, Place::Selected, rule, mark, new.stamp);
+            self.files.insert(id, file);
+            changes.stored.insert(id);
+        }
+        self.store(changes);
+        self.forget_strays(if complete {
+            FORGET_AFTER
+        } else {
+            FORGET_UNREACHABLE_AFTER
+        });
+        let open = self.files.values().filter(|file| file.handle.is_some());
+        self.spare_handles = self.max_open_files().saturating_sub(open.count());
+        listing.cost
+    }
+
+    /// Brings one followed file up to date.
+    fn update(
+        &mut self,
+        id: FileId,
+        found: Option<Found>,
+        siblings: &mut Siblings,
+        changes: &mut Changes,
+    ) {
+        let Some(file) = self.files.get_mut(&id) else {
+            return;
+        };
+        let (path, place, stamp) = if let Some(found) = found {
+            file.rule = Some(found.rule);
+            (found.path, Place::Selected, found.stamp)
+        } else if file.place != Place::Gone
+            && let Some((path, metadata)) = siblings.locate(&file.path, id.inode)
+            && FileId::of(&metadata) == id
+        {
+            (path, Place::Beside, Stamp::of(&metadata))
+        } else if let Some(Ok(metadata)) = file.handle.as_ref().map(fs::File::metadata)
+            && !(metadata.nlink() == 0 && is_replaced(&file.path, &file.mark))
+        {
+            (file.path.clone(), Place::Gone, Stamp::of(&metadata))
+        } else {
+            return self.let_go(id);
+        };
+        let deleted = place == Place::Gone && file.place != Place::Gone;
+        if path != file.path || deleted {
+            file.mark.rotated = true;
+            file.active = Instant::now();
+        }
+        let is_provisional = place != Place::Gone && file.key.contains(GONE);
+        if path != file.path || place != file.place || is_provisional {
+            changes.removed.push(file.key.clone());
+            changes.stored.insert(id);
+        }
+        if stamp != file.stamp {
+            file.active = Instant::now();
+        }
+        if stamp != file.stamp || file.failed {
+            self.ready.insert(id);
+        }
+        (file.path, file.place, file.stamp) = (path, place, stamp);
+        if file.active.elapsed() >= self.source.settings.idle_timeout.0 {
+            if place != Place::Selected {
+                self.ready.insert(id);
+            } else if file.unread() == 0 {
+                file.handle = None;
+            }
+        }
+    }
+
+    /// Stops following a file. Its position lingers.
+    pub(super) fn let_go(&mut self, id: FileId) {
+        if let Some(file) = self.files.remove(&id) {
+            self.strays.push(Stray {
+                path: file.path,
+                key: file.key,
+                offset: file.mark.offset,
+                mark: file.mark,
+                missed: Instant::now(),
+            });
+        }
+    }
+
+    /// Gives stray positions to the files that they belong to, taking those out of `new`.
+    fn resume_strays(
+        &mut self,
+        new: &mut HashMap<FileId, Found>,
+        siblings: &mut Siblings,
+        changes: &mut Changes,
+    ) {
+        if self.strays.is_empty() {
+            return;
+        }
+        let mut by_inode: HashMap<u64, Vec<FileId>> = HashMap::new();
+        let mut by_path: HashMap<PathBuf, FileId> = HashMap::new();
+        for (id, found) in &*new {
+            by_inode.entry(id.inode).or_default().push(*id);
+            by_path.insert(found.path.clone(), *id);
+        }
+        // An inode is the better evidence, so every stray may claim by it before any does by name.
+        for by_name in [false, true] {
+            for stray in std::mem::take(&mut self.strays) {
+                let claimed = if by_name {
+                    let id = by_path.get(&stray.path);
+                    id.filter(|_| is_replaced(&stray.path, &stray.mark))
+                } else {
+                    let ids = by_inode.get(&stray.mark.inode).into_iter().flatten();
+                    let ids = ids.filter(|id| new.contains_key(id) && stray.mark.names(**id));
+                    ids.max_by_key(|id| names::text(&new[id].path) == names::text(&stray.path))
+                };
+                let heir = match claimed.and_then(|id| new.remove(id)) {
+                    Some(found) => Some((Place::Selected, found)),
+                    None if by_name => None,
+                    None => self.rotated_away(&stray, siblings),
+                };
+                match heir {
+                    Some((place, found)) => self.resume(stray, place, found, changes),
+                    None => self.strays.push(stray),
+                }
+            }
+        }
+    }
+
+    /// Finds the file of a stray beside the selection, if it may hold more than was read.
+    fn rotated_away(&self, stray: &Stray, siblings: &mut Siblings) -> Option<(Place, Found)> {
+        let (path, metadata) = siblings.locate(&stray.path, stray.mark.inode)?;
+        let (id, stamp) = (FileId::of(&metadata), Stamp::of(&metadata));
+        // A file that is where it was has not been rotated: the selection has changed.
+        let was_rotated = stray.mark.rotated || path != stray.path;
+        let quiet = metadata
+            .modified()
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        let is_active = quiet.is_some_and(|quiet| quiet < self.source.settings.idle_timeout.0);
+        let wanted = was_rotated
+            && (stamp.length > stray.offset || is_active)
+            && stray.mark.names(id)
+            && !self.files.contains_key(&id)
+            && feed::open(&path).is_ok_and(|file| stray.mark.fits(&file).unwrap_or(false));
+        let rule = self.source.selection.rule_for(&stray.path)?;
+        let found = Found {
+            path,
+            id,
+            stamp,
+            rule,
+        };
+        wanted.then_some((Place::Beside, found))
+    }
+
+    fn resume(&mut self, stray: Stray, place: Place, found: Found, changes: &mut Changes) {
+        let mut mark = stray.mark.moved_to(found.id);
+        if stray.offset != mark.offset {
+            let moved = feed::open(&found.path).and_then(|file| match mark.fits(&file)? {
+                true => mark.seek(&file, stray.offset),
+                false => Ok(()),
+            });
+            if let Err(error) = moved {
+                let (path, offset) = (&found.path, stray.offset);
+                self.report(anyhow::anyhow!(
+                    "cannot go to byte {offset} of {path:?}: {error}"
+                ));
+            }
+        }
+        mark.rotated |= names::text(&found.path) != names::text(&stray.path);
+        let file = Followed::new(found.path, place, Some(found.rule), mark, found.stamp);
+        if file.key != stray.key || file.mark != stray.mark || file.mark.offset != stray.offset {
+            changes.removed.push(stray.key);
+            changes.stored.insert(found.id);
+        }
+        self.by_path.insert(file.path.clone(), found.id);
+        self.files.insert(found.id, file);
+        self.ready.insert(found.id);
+    }
+
+    fn store(&mut self, mut changes: Changes) {
+        let mut stored = Vec::new();
+        for stray in &mut self.strays {
+            let key = gone_key(&stray.path, &stray.mark);
+            if stray.key != key {
+                let mut position = stray.mark.position();
+                position.offset = stray.offset;
+                stored.push((key.clone(), Some(position)));
+                changes.removed.push(std::mem::replace(&mut stray.key, key));
+            }
+        }
+        // A rename during the listing can leave two files under one key for a moment.
+        let removed: HashSet<&String> = changes.removed.iter().collect();
+        let bereft = self.files.iter().filter(|(_, f)| removed.contains(&f.key));
+        changes.stored.extend(bereft.map(|(id, _)| *id));
+        for id in changes.stored {
+            let Some(file) = self.files.get_mut(&id) else {
+                continue;
+            };
+            file.key = match file.place {
+                Place::Gone => gone_key(&file.path, &file.mark),
+                _ => names::text(&file.path),
+            };
+            stored.push((file.key.clone(), Some(file.mark.position())));
+            self.ready.insert(id);
+        }
+        if !stored.is_empty() {
+            let present = self.files.iter().filter(|(_, f)| f.place != Place::Gone);
+            self.by_path = present.map(|(id, file)| (file.path.clone(), *id)).collect();
+        }
+        let removed = changes.removed.into_iter().map(|key| (key, None));
+        self.feed.reading.positions.extend(removed.chain(stored));
+    }
+
+    pub(super) fn forget_strays(&mut self, after: Duration) {
+        let expired = |stray: &mut Stray| {
+            let missed = stray.missed.elapsed();
+            missed >= FORGET_UNREACHABLE_AFTER
+                || missed >= after && stray.path.parent().is_some_and(Path::is_dir)
+        };
+        for stray in self.strays.extract_if(.., expired) {
+            self.feed.record(&stray.key, None);
+        }
+    }
+}
+
+pub(super) fn gone_key(path: &Path, mark: &Mark) -> String {
+    format!("{}{GONE}{})", names::text(path), mark.inode)
+}
+
+/// Whether another file with the same content has taken the path, as after rsync or a restore.
+fn is_replaced(path: &Path, mark: &Mark) -> bool {
+    mark.is_distinctive() && feed::open(path).is_ok_and(|file| mark.fits(&file).unwrap_or(false))
+}

@@ -1,0 +1,202 @@
+//! Finds the files that a source's globs and groups name.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
+use flumewasm_config::model::files::TaildirSource;
+
+use crate::mark::{FileId, Stamp};
+use crate::names::NamePattern;
+
+/// How many directories `**` spans at most.
+const DEEPEST: usize = 32;
+
+/// What one component of a path must be.
+#[derive(Debug)]
+enum Part {
+    Literal(OsString),
+    Glob(glob::Pattern),
+    Regex(NamePattern),
+    AnyDirectories,
+}
+
+#[derive(Debug)]
+struct Rule {
+    base: PathBuf,
+    parts: Vec<Part>,
+    headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Selection {
+    rules: Vec<Rule>,
+    exclude: Vec<glob::Pattern>,
+}
+
+#[derive(Debug)]
+pub(super) struct Found {
+    pub path: PathBuf,
+    pub id: FileId,
+    pub stamp: Stamp,
+    /// The first rule that names it.
+    pub rule: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Listing {
+    pub files: Vec<Found>,
+    /// Where a change may alter the listing.
+    pub directories: HashSet<PathBuf>,
+    /// How many names were looked at.
+    pub cost: u32,
+    pub faults: Vec<anyhow::Error>,
+}
+
+impl Selection {
+    pub fn new(settings: &TaildirSource) -> anyhow::Result<Self> {
+        let mut rules = Vec::new();
+        for group in &settings.groups {
+            rules.push(Rule {
+                base: std::path::absolute(&group.dir)?,
+                parts: vec![Part::Regex(NamePattern::new(&group.pattern)?)],
+                headers: group.headers.clone(),
+            });
+        }
+        for text in &settings.paths {
+            rules.push(Rule::from_glob(text).with_context(|| format!("in the glob {text:?}"))?);
+        }
+        let exclude = settings.exclude.iter().map(|text| glob::Pattern::new(text));
+        let exclude = exclude.collect::<Result<_, _>>()?;
+        Ok(Self { rules, exclude })
+    }
+
+    pub fn headers(&self, rule: usize) -> &BTreeMap<String, String> {
+        &self.rules[rule].headers
+    }
+
+    pub fn excludes(&self, path: &Path) -> bool {
+        let text = path.to_string_lossy();
+        self.exclude.iter().any(|glob| glob.matches(&text))
+    }
+
+    /// The rule for a file that has left the selection, by the name that it had within it.
+    pub fn rule_for(&self, path: &Path) -> Option<usize> {
+        let name = path.file_name()?.to_string_lossy();
+        let beside = |rule: &&Rule| Some(&*rule.base) == path.parent();
+        let named = |rule: &Rule| beside(&rule) && rule.parts[0].matches(&name);
+        let exact = self.rules.iter().position(named);
+        exact.or_else(|| self.rules.iter().position(|rule| beside(&rule)))
+    }
+
+    pub fn list(&self) -> Listing {
+        let mut listing = Listing::default();
+        for (index, rule) in self.rules.iter().enumerate() {
+            self.walk(rule.base.clone(), &rule.parts, index, 0, &mut listing);
+        }
+        listing
+    }
+
+    fn walk(&self, path: PathBuf, parts: &[Part], rule: usize, depth: usize, to: &mut Listing) {
+        let Some((part, deeper)) = parts.split_first() else {
+            match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_file() && !self.excludes(&path) => {
+                    to.files.push(Found {
+                        id: FileId::of(&metadata),
+                        stamp: Stamp::of(&metadata),
+                        path,
+                        rule,
+                    });
+                }
+                Ok(_) => {}
+                Err(error) => to.note(&path, error),
+            }
+            return;
+        };
+        if let Part::Literal(name) = part {
+            to.cost += 1;
+            self.walk(path.join(name), deeper, rule, depth, to);
+            to.directories.insert(path);
+            return;
+        }
+        let entries = fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = match entries {
+            Ok(entries) => entries,
+            Err(error) => return to.note(&path, error),
+        };
+        to.cost += entries.len() as u32;
+        if let Part::AnyDirectories = part {
+            self.walk(path.clone(), deeper, rule, depth, to);
+            // Links are not followed here, since they may form a loop.
+            let is_directory = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|t| t.is_dir());
+            for entry in entries {
+                if depth < DEEPEST && is_directory(&entry) {
+                    self.walk(entry.path(), parts, rule, depth + 1, to);
+                }
+            }
+        } else {
+            for entry in entries {
+                if part.matches(&entry.file_name().to_string_lossy()) {
+                    self.walk(entry.path(), deeper, rule, depth, to);
+                }
+            }
+        }
+        to.directories.insert(path);
+    }
+}
+
+impl Listing {
+    fn note(&mut self, path: &Path, error: io::Error) {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        if !matches!(error.kind(), NotFound | NotADirectory) {
+            let fault = anyhow::Error::new(error).context(format!("cannot look at {path:?}"));
+            self.faults.push(fault);
+        }
+    }
+}
+
+impl Rule {
+    fn from_glob(text: &str) -> anyhow::Result<Self> {
+        let is_wild = |name: &str| name.contains(['*', '?', '[']);
+        let components: Vec<Component<'_>> = Path::new(text).components().collect();
+        let fixed = components[..components.len().saturating_sub(1)]
+            .iter()
+            .take_while(|component| !is_wild(&component.as_os_str().to_string_lossy()))
+            .count();
+        let mut parts = Vec::new();
+        for component in &components[fixed..] {
+            parts.push(match &*component.as_os_str().to_string_lossy() {
+                "**" => Part::AnyDirectories,
+                name if is_wild(name) => Part::Glob(glob::Pattern::new(name)?),
+                name => Part::Literal(name.into()),
+            });
+        }
+        if let None | Some(Part::AnyDirectories) = parts.last() {
+            parts.push(Part::Glob(glob::Pattern::new("*")?));
+        }
+        let base = Path::new(".").join(components[..fixed].iter().collect::<PathBuf>());
+        Ok(Self {
+            base: std::path::absolute(base)?.components().collect(),
+            parts,
+            headers: BTreeMap::new(),
+        })
+    }
+}
+
+impl Part {
+    fn matches(&self, name: &str) -> bool {
+        // As in a shell, so that editors' and rsync's temporary files are left alone.
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            ..glob::MatchOptions::new()
+        };
+        match self {
+            Self::Literal(literal) => literal == name,
+            Self::Glob(glob) => glob.matches_with(name, options),
+            Self::Regex(regex) => regex.matches(name),
+            Self::AnyDirectories => false,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::thread::JoinHandle;
+
+use flumewasm_config::model::files::{FileGroup, Multiline, StartAt};
+use flumewasm_config::model::{Size, Span};
+use flumewasm_event::testing::Recorder;
+
+use super::*;
+
+struct Logs {
+    dir: tempfile::TempDir,
+    settings: TaildirSource,
+    agent: Arc<Recorder>,
+    seen: usize,
+    running: Option<JoinHandle<anyhow::Result<()>>>,
+}
+
+impl Logs {
+    fn new(glob: &str) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let settings = TaildirSource {
+            paths: vec![format!("{}/{glob}", dir.path().display())],
+            ..TaildirSource::default()
+        };
+        Self {
+            dir,
+            settings,
+            agent: Recorder::new(),
+            seen: 0,
+            running: None,
+        }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    fn append(&self, name: &str, text: impl AsRef<[u8]>) {
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path(name));
+        file.unwrap().write_all(text.as_ref()).unwrap();
+    }
+
+    fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        fs::copy(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn news(&mut self) -> Vec<String> {
+        let news = self.agent.bodies().split_off(self.seen);
+        self.seen += news.len();
+        news
+    }
+
+    /// The bodies that one more run with `--once` adds.
+    fn once(&mut self) -> Vec<String> {
+        self.agent.record().once = true;
+        let mut source = Taildir::new(&self.settings).unwrap();
+        source.run(&self.agent.intake()).unwrap();
+        self.agent.record().once = false;
+        self.news()
+    }
+
+    fn start(&mut self) {
+        let (mut source, intake) = (Taildir::new(&self.settings).unwrap(), self.agent.intake());
+        self.running = Some(std::thread::spawn(move || source.run(&intake)));
+    }
+
+    fn stop(&mut self) {
+        self.agent.record().stopping = true;
+        self.running.take().unwrap().join().unwrap().unwrap();
+        self.agent.record().stopping = false;
+    }
+
+    fn until(&self, holds: impl Fn() -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !holds() {
+            assert!(
+                Instant::now() < deadline,
+                "{:?}",
+                self.agent.record().positions
+            );
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// The next bodies, once there are `count`.
+    fn next(&mut self, count: usize) -> Vec<String> {
+        self.until(|| self.agent.bodies().len() >= self.seen + count);
+        self.news()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let name = |key: &String| Path::new(key).file_name().unwrap().display().to_string();
+        self.agent.record().positions.keys().map(name).collect()
+    }
+}
+
+fn lines(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("{prefix} {n}")).collect()
+}
+
+fn text(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("{line}\n")).collect()
+}
+
+const NOTHING: [&str; 0] = [];
+
+mod reading;
+mod rotation;

@@ -1,0 +1,193 @@
+use super::*;
+
+#[test]
+fn a_chain_of_renames_keeps_every_offset() {
+    let mut logs = Logs::new("app.log*");
+    logs.append("app.log", "a\n");
+    assert_eq!(logs.once(), ["a"]);
+    logs.rename("app.log", "app.log.1");
+    logs.append("app.log", "bb\n");
+    assert_eq!(logs.once(), ["bb"]);
+    logs.append("app.log", "late\n");
+    logs.rename("app.log.1", "app.log.2");
+    logs.rename("app.log", "app.log.1");
+    logs.append("app.log", "c\n");
+    assert_eq!(logs.once(), ["late", "c"]);
+    assert_eq!(logs.once(), NOTHING);
+    assert_eq!(logs.keys(), ["app.log", "app.log.1", "app.log.2"]);
+}
+
+#[test]
+fn a_file_rotated_out_of_the_pattern_while_stopped_is_finished_first() {
+    let mut logs = Logs::new("app.log");
+    logs.append("app.log", "a\nen");
+    assert_eq!(logs.once(), ["a"]);
+    logs.append("app.log", "d");
+    logs.rename("app.log", "old");
+    logs.append("app.log", "b\n");
+    assert_eq!(logs.once(), ["end", "b"]);
+    assert_eq!(logs.once(), NOTHING);
+    assert_eq!(logs.keys(), ["app.log", "old"]);
+    logs.settings.idle_timeout = Span::millis(0);
+    assert_eq!(logs.once(), NOTHING);
+    assert_eq!(logs.keys(), ["app.log"]);
+}
+
+#[test]
+fn a_writer_may_go_on_in_a_rotated_file() {
+    let mut logs = Logs::new("app.log");
+    logs.append("app.log", "a\n");
+    logs.start();
+    assert_eq!(logs.next(1), ["a"]);
+    logs.rename("app.log", "old");
+    logs.append("app.log", "b\n");
+    assert_eq!(logs.next(1), ["b"]);
+    logs.append("old", "c\nend");
+    assert_eq!(logs.next(2), ["c", "end"]);
+    logs.stop();
+}
+
+#[test]
+fn a_deleted_file_is_read_to_its_end_and_then_forgotten() {
+    let mut logs = Logs::new("*.log");
+    logs.append("a.log", "a\n");
+    logs.start();
+    assert_eq!(logs.next(1), ["a"]);
+    logs.append("a.log", "b\nend");
+    fs::remove_file(logs.path("a.log")).unwrap();
+    assert_eq!(logs.next(2), ["b", "end"]);
+    logs.until(|| logs.keys().is_empty());
+    logs.stop();
+}
+
+#[test]
+fn positions_outlast_a_directory_that_is_away() {
+    let mut logs = Logs::new("volume/*.log");
+    fs::create_dir(logs.path("volume")).unwrap();
+    logs.append("volume/a.log", "a\n");
+    assert_eq!(logs.once(), ["a"]);
+    logs.rename("volume", "away");
+    assert_eq!(logs.once(), NOTHING);
+    logs.rename("away", "volume");
+    logs.append("volume/a.log", "b\nhalf");
+    assert_eq!(logs.once(), ["b"]);
+}
+
+#[test]
+fn new_content_under_the_same_inode_is_read_whole_even_if_it_begins_alike() {
+    let banner = "#".repeat(2000);
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", format!("{banner}\nold\n"));
+    assert_eq!(logs.once(), [&banner, "old"]);
+    logs.write("app.log", format!("{banner}\nnew\nlonger\n"));
+    assert_eq!(logs.once(), [&banner, "new", "longer"]);
+}
+
+#[test]
+fn equal_files_are_each_read() {
+    let mut logs = Logs::new("*.log");
+    logs.write("a.log", "same\n");
+    assert_eq!(logs.once(), ["same"]);
+    logs.write("b.log", "same\n");
+    logs.write("c.log", "same\n");
+    fs::remove_file(logs.path("a.log")).unwrap();
+    assert_eq!(logs.once(), ["same", "same"]);
+}
+
+#[test]
+fn a_file_with_two_names_is_read_once() {
+    let mut logs = Logs::new("*.log");
+    logs.write("a.log", "a\nhalf");
+    fs::hard_link(logs.path("a.log"), logs.path("b.log")).unwrap();
+    std::os::unix::fs::symlink("a.log", logs.path("current.log")).unwrap();
+    assert_eq!(logs.once(), ["a"]);
+    assert_eq!(logs.once(), NOTHING);
+}
+
+#[test]
+fn a_file_replaced_by_a_longer_copy_goes_on() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", text(&lines("old", 300)));
+    logs.start();
+    assert_eq!(logs.next(300).len(), 300);
+    logs.write("partial", text(&lines("old", 301)));
+    logs.rename("partial", "app.log");
+    assert_eq!(logs.next(1), ["old 300"]);
+    logs.stop();
+}
+
+#[test]
+fn a_copy_made_before_truncation_adds_only_unread_lines() {
+    for (glob, copy) in [("app.log*", "app.log.1"), ("app.log", "app-1.log")] {
+        let mut logs = Logs::new(glob);
+        logs.append("app.log", "first\n");
+        assert_eq!(logs.once(), ["first"]);
+        // The second time, the copy is written over the earlier one.
+        for round in ["a", "b"] {
+            logs.append("app.log", "unread\n");
+            logs.copy("app.log", copy);
+            logs.write("app.log", text(&lines(round, 2)));
+            assert_eq!(
+                logs.once(),
+                [vec!["unread".into()], lines(round, 2)].concat()
+            );
+            assert_eq!(logs.once(), NOTHING);
+        }
+    }
+}
+
+#[test]
+fn a_copy_seen_before_the_truncation_is_not_read_again() {
+    let mut logs = Logs::new("app.log*");
+    logs.append("app.log", "a\n");
+    logs.start();
+    assert_eq!(logs.next(1), ["a"]);
+    logs.copy("app.log", "app.log.1");
+    logs.until(|| logs.keys().len() == 2);
+    logs.append("app.log", "not in the copy\n");
+    assert_eq!(logs.next(1), ["not in the copy"]);
+    logs.write("app.log", "b\n");
+    assert_eq!(logs.next(1), ["b"]);
+    logs.stop();
+    assert_eq!(logs.once(), NOTHING);
+}
+
+#[test]
+fn the_hole_left_by_a_writer_that_kept_its_offset_is_not_an_event() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    assert_eq!(logs.once(), ["a"]);
+    let file = File::create(logs.path("app.log")).unwrap();
+    file.write_all_at(b"b\n", 600_000).unwrap();
+    assert_eq!(logs.once(), ["b"]);
+}
+
+#[test]
+fn constant_rotation_with_restarts_loses_and_repeats_nothing() {
+    let mut logs = Logs::new("app.log*");
+    let expected = lines("line", 6000);
+    logs.start();
+    for (round, chunk) in expected.chunks(100).enumerate() {
+        for part in text(chunk).as_bytes().chunks(97) {
+            logs.append("app.log", part);
+        }
+        let rotated = format!("app.log.{round}");
+        if round % 3 == 0 {
+            logs.copy("app.log", &rotated);
+            logs.write("app.log", "");
+        } else {
+            logs.rename("app.log", &rotated);
+        }
+        if round % 7 == 0 {
+            logs.stop();
+            logs.start();
+        }
+        std::thread::sleep(Duration::from_millis(round as u64 % 5 * 10));
+    }
+    logs.stop();
+    logs.once();
+    let mut bodies = logs.agent.bodies();
+    bodies.sort_by_key(|body| body[5..].parse::<u32>().unwrap());
+    assert_eq!(bodies.len(), expected.len());
+    assert_eq!(bodies, expected);
+}
