@@ -6,6 +6,7 @@
 pub mod agent;
 pub mod flume;
 pub mod java;
+pub mod plugins;
 mod process;
 
 pub use agent::{Finished, Scratch};

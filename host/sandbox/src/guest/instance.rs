@@ -19,6 +19,13 @@ use crate::verdicts::Verdicts;
 const LEAST_TIME_TO_START: Duration = Duration::from_secs(5);
 /// The most that a guest may pass to the host at once, other than verdicts.
 const MESSAGE_BYTES: usize = 1 << 20;
+/// Frames at the top of every Rust guest's backtrace, which say nothing.
+const PANICKING: [&str; 4] = [
+    "__rustc::",
+    "std::panicking",
+    "std::sys::",
+    "core::panicking",
+];
 const TOO_MUCH_OUTPUT: &str = "returned more than its `max-output` limit allows";
 
 /// Why a call failed.
@@ -55,11 +62,13 @@ impl Fault {
             let _ = write!(reason, "\n{}", one_line(line));
         }
         let backtrace = error.downcast_ref::<WasmBacktrace>();
-        for frame in backtrace.map_or(&[][..], WasmBacktrace::frames) {
-            let _ = match frame.func_name() {
-                Some(name) => write!(reason, "\n  at {:.200}", one_line(name)),
-                None => write!(reason, "\n  at function {}", frame.func_index()),
-            };
+        let frames = backtrace.map_or(&[][..], WasmBacktrace::frames).iter();
+        let functions = frames.map(|frame| match frame.func_name() {
+            Some(name) => format!("{:#}", rustc_demangle::demangle(name)),
+            None => format!("function {}", frame.func_index()),
+        });
+        for function in functions.skip_while(|name| PANICKING.iter().any(|p| name.starts_with(p))) {
+            let _ = write!(reason, "\n  at {:.200}", one_line(&function));
         }
         let timed_out = matches!(exceeded, Some(Exceeded::Deadline(_)));
         Self { reason, timed_out }

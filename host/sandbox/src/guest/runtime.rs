@@ -67,8 +67,8 @@ impl Runtime {
         let component = cached.map_or_else(|| self.compile(file), Ok)?;
         let code = Arc::new(Code {
             hash: hash.to_owned(),
-            exports: exports(&component)?,
             linked: self.link(&component)?,
+            exports: exports(&component)?,
             ticker: Arc::clone(&self.ticker),
         });
         if is_new {

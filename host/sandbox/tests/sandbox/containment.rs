@@ -1,0 +1,167 @@
+//! A plugin that misbehaves harms neither the agent nor innocent events.
+
+use flumewasm_sandbox::State;
+
+use super::*;
+
+const TIGHT: &str = "memory = '32MiB'\ndeadline = '100ms'\nmax-output = '1MiB'";
+
+#[test]
+fn each_kind_of_misbehaviour_costs_only_the_guilty_event() {
+    let rig = Rig::with("v1 =mark", TIGHT);
+    let options = ChainOptions {
+        max_event_size: 64 << 10,
+        ..OPTIONS
+    };
+    let mut chain = rig.sandbox.chain("s", &[step("p", &[])], options).unwrap();
+    let kinds: [(&str, &[&str]); 12] = [
+        (
+            "!trap",
+            &["trapped", "this will not do", "at rogue::give_up"],
+        ),
+        ("!overflow", &["call stack exhausted"]),
+        ("!loop", &["ran past its deadline of 100ms"]),
+        ("!bomb", &["more memory than its limit of 32MiB"]),
+        ("!skip", &["returned 0 verdicts"]),
+        ("!code", &["malformed", "a code is above 7"]),
+        ("!entry", &["malformed", "all entries"]),
+        ("!ends", &["malformed", "body-ends"]),
+        ("!utf8", &["malformed", "UTF-8"]),
+        ("!flood", &["`max-output`"]),
+        ("!large", &["102404 bytes", "`max-event-size` is 64KiB"]),
+        ("!headers", &["over 1024 headers"]),
+    ];
+    for (guilty, reason) in kinds {
+        let ran = run(&mut chain, &["a", "b", "c", guilty, "d"]);
+        assert_eq!(ran.bodies, ["a v1", "b v1", "c v1", "d v1"], "{guilty}");
+        assert_eq!(ran.letters[0].body, guilty.as_bytes());
+        assert_says(&ran.letters[0].reason, reason);
+    }
+    let status = rig.status();
+    assert_eq!((status.state, status.events.failed), (State::Running, 12));
+    assert_eq!(status.counters["seen"], 48, "retries are not counted");
+}
+
+#[test]
+fn every_pattern_of_guilt_is_found_exactly() {
+    let rig = Rig::with("v1 poison=trap =mark", "");
+    let mut chain = rig.chain();
+    for pattern in 0..1u32 << 7 {
+        let guilty = |index: &u64| pattern >> index & 1 == 1;
+        let body = |index| format!("{index}{}", if guilty(&index) { "poison" } else { "" });
+        let ran = run(&mut chain, &Vec::from_iter((0..7).map(body)));
+        let innocent = (0..7).filter(|i| !guilty(i)).map(|i| format!("{i} v1"));
+        assert_eq!(ran.bodies, Vec::from_iter(innocent));
+        assert_eq!(ran.letter_offsets(), Vec::from_iter((0..7).filter(guilty)));
+    }
+}
+
+#[test]
+fn a_guilty_event_passes_or_drops_by_setting() {
+    let rig = Rig::with("v1", "on-failure = 'pass'");
+    let mut chain = rig.chain();
+    assert_eq!(run(&mut chain, &["a", "!trap"]).bodies, ["a", "!trap"]);
+    rig.limit("on-failure = 'drop'");
+    let ran = run(&mut chain, &["a", "!trap", "!reject"]);
+    assert_eq!((ran.dropped, ran.letter_offsets()), (1, vec![2]));
+}
+
+#[test]
+fn when_every_event_loops_each_is_given_less_time() {
+    let rig = Rig::with("v1", "deadline = '160ms'");
+    let mut chain = rig.chain();
+    run(&mut chain, &["fine"]);
+    let ran = run(&mut chain, &["!loop"; 6]);
+    let given = ran.letters.iter().filter_map(|letter| {
+        let (_, rest) = letter.reason.split_once("deadline of ")?;
+        rest.lines().next()
+    });
+    let expected = ["160ms", "80ms", "40ms", "20ms", "20ms", "20ms"];
+    assert_eq!(Vec::from_iter(given), expected);
+}
+
+#[test]
+fn a_leak_blames_no_event() {
+    let rig = Rig::with("v1 =leak", "memory = '8MiB'");
+    let mut chain = rig.chain();
+    for size in [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 40, 3, 40] {
+        assert_eq!(run(&mut chain, &vec!["x"; size]).bodies.len(), size);
+    }
+}
+
+#[test]
+fn a_plugin_that_cannot_manage_whole_batches_gets_smaller_ones() {
+    let rig = Rig::with("v1 =crowd", "log-rate = 0");
+    let mut chain = rig.chain();
+    assert_eq!(run(&mut chain, &["x"; 100]).bodies.len(), 100);
+    let panics = rig.status().log_lines_discarded;
+    assert_eq!(run(&mut chain, &["x"; 100]).bodies.len(), 100);
+    assert!(panics > 0 && rig.status().log_lines_discarded == panics);
+}
+
+#[test]
+fn output_is_limited_per_batch_and_a_small_edit_is_never_blamed() {
+    let rig = Rig::with("v1 =mark", "max-output = '250KiB'");
+    let ran = run(&mut rig.chain(), &["!large", "!large", "!large", "a"]);
+    assert_eq!((ran.letter_offsets(), &*ran.bodies[2]), (vec![2], "a v1"));
+}
+
+#[test]
+fn logs_and_counters_are_bounded() {
+    let rig = Rig::with("v1", "log-rate = 1");
+    let mut chain = rig.chain();
+    run(&mut chain, &["!chatter"]);
+    let status = rig.status();
+    assert!((700..=995).contains(&status.log_lines_discarded));
+    assert_eq!(status.counters.len(), 64);
+}
+
+#[test]
+fn failing_its_first_hundred_events_pauses_until_a_swap_mends_it() {
+    let rig = Rig::with("v1 =trap", "");
+    let mut chain = rig.chain();
+    assert_eq!(run(&mut chain, &["x"; 60]).letters.len(), 60);
+    let paused = offer(&mut chain, &["x"; 60]).unwrap_err();
+    assert_says(paused, &["`p` is broken", "first 100", "this will not do"]);
+    let status = rig.status();
+    assert_eq!((status.state, status.events.received), (State::Paused, 60));
+
+    offer(&mut chain, &["x"; 60]).unwrap_err();
+    assert_eq!(rig.status(), status, "the plugin was not called again");
+
+    rig.install("p", &rogue("v2"));
+    rig.sandbox.rescan();
+    assert_eq!(run(&mut chain, &["x"; 60]).bodies.len(), 60);
+}
+
+#[test]
+fn a_flood_of_bad_events_does_not_pause_a_plugin_that_works() {
+    let rig = Rig::with("v1", "");
+    let mut chain = rig.chain();
+    run(&mut chain, &["fine"]);
+    assert_eq!(run(&mut chain, &["!trap"; 150]).letters.len(), 150);
+}
+
+#[test]
+fn failing_an_event_it_once_passed_pauses_and_earlier_steps_forget_the_batch() {
+    let rig = Rig::with("v1 =leak", "");
+    rig.install("q", &rogue("v1 =dedupe"));
+    let mut chain = rig.build(&[step("q", &[]), step("p", &[])]).unwrap();
+    run(&mut chain, &["a"]);
+
+    rig.limit("memory = '2MiB'");
+    let paused = offer(&mut chain, &["b", "c"]).unwrap_err();
+    assert_says(paused, &["an event that it once passed", "memory"]);
+    rig.limit("");
+    assert_eq!(run(&mut chain, &["b", "c"]).bodies, ["b", "c"]);
+}
+
+#[test]
+fn a_closing_sandbox_gives_up_the_search_but_still_passes_good_batches() {
+    let rig = Rig::with("v1", TIGHT);
+    let mut chain = rig.chain();
+    rig.sandbox.close();
+    let paused = offer(&mut chain, &["!loop"; 10_000]).unwrap_err();
+    assert_says(paused, &["stopping"]);
+    assert_eq!(run(&mut chain, &["a"]).bodies, ["a"]);
+}

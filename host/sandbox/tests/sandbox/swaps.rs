@@ -1,0 +1,235 @@
+//! Swaps, probation, rollback, shadows and promotion.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use flumewasm_harness::{PATIENCE, eventually};
+use flumewasm_sandbox::{Command, Difference, Fate, Origin, Reply, State, Swap, SwapOutcome};
+
+use super::*;
+
+const BRIEF: &str = "probation = { time = '0s', events = 20 }";
+
+impl Rig {
+    fn swap(&self, edition: &str) -> Swap {
+        self.install("p", &rogue(edition));
+        let [swap] = self.sandbox.rescan().try_into().unwrap();
+        swap
+    }
+
+    fn rollback(&self) -> anyhow::Result<Reply> {
+        self.sandbox.command(Command::Rollback { name: "p".into() })
+    }
+
+    fn promote(&self) -> anyhow::Result<Reply> {
+        self.sandbox.command(Command::Promote { name: "p".into() })
+    }
+
+    fn versions(&self) -> Vec<String> {
+        let plugins = self.sandbox.plugins().into_iter();
+        plugins.map(|plugin| plugin.version).collect()
+    }
+
+    fn serve_probation(&self, chain: &mut Chain) {
+        run(chain, &["x"; 20]);
+        let latest = || self.status().swaps.pop().map(|swap| swap.outcome);
+        eventually("it is good", || latest() == Some(SwapOutcome::Approved));
+    }
+}
+
+#[test]
+fn a_bad_file_leaves_the_running_version_and_a_restart_still_starts() {
+    let rig = Rig::with("v1 =mark", "");
+    let mut chain = rig.chain();
+    assert_eq!(rig.sandbox.rescan(), []);
+    assert!(rig.swap("v2 fussy").refused());
+    fs::remove_file(rig.path("plugins/p.wasm")).unwrap();
+    assert_says(&rig.sandbox.rescan()[0], &["still running", "not exist"]);
+    rig.install("p", b"garbage");
+    assert!(rig.sandbox.rescan()[0].refused() && rig.sandbox.rescan()[0].refused());
+    assert_eq!(rig.status().swaps.len(), 3, "a repeat is not remembered");
+    assert_eq!(run(&mut chain, &["a"]).bodies, ["a v1"]);
+
+    let rig = rig.restart();
+    let mut chain = rig.chain();
+    assert_says(&chain.warnings()[0], &["last good", "not WebAssembly"]);
+    assert_eq!(run(&mut chain, &["a"]).bodies, ["a v1"]);
+    assert_eq!(rig.status().origin, Origin::LastGood);
+}
+
+#[test]
+fn last_good_means_that_it_passed_probation() {
+    let rig = Rig::with("v1", BRIEF);
+    let mut chain = rig.chain();
+    rig.swap("v2");
+    rig.serve_probation(&mut chain);
+    rig.swap("v3");
+    run(&mut chain, &["x"; 19]);
+    assert_eq!(rig.status().state, State::Probation);
+
+    let rig = rig.restart();
+    let state = (rig.chain(), rig.status()).1.state;
+    assert_eq!(state, State::Probation, "a restart does not end it");
+    rig.install("p", b"garbage");
+    assert_eq!((rig.chain(), rig.versions()).1, ["v2"]);
+}
+
+#[test]
+fn a_version_that_traps_where_the_previous_does_not_is_rolled_back_everywhere() {
+    let rig = Rig::with("v1 poison=trap =mark", "");
+    let (mut chain, _idle) = (rig.chain(), rig.chain());
+    rig.swap("v2 poison=trap odd=trap =mark");
+    let ran = run(&mut chain, &["a", "poison"]);
+    assert_eq!((ran.letters.len(), &*ran.bodies[0]), (1, "a v2"));
+
+    let ran = run(&mut chain, &["b", "odd", "poison"]);
+    assert_eq!(ran.bodies, ["b v1", "odd v1"]);
+    eventually("both go back", || rig.versions() == ["v1", "v1"]);
+    let swap = rig.status().swaps.pop().unwrap();
+    assert_says(swap, &["rolled back", "this will not do"]);
+}
+
+#[test]
+fn a_version_that_fails_everything_is_rolled_back_and_loses_nothing() {
+    let rig = Rig::with("v1", "");
+    let mut chain = rig.chain();
+    rig.swap("v2 =trap");
+    assert_eq!(run(&mut chain, &["x"; 500]).bodies.len(), 500);
+    assert_eq!(rig.versions(), ["v1"]);
+}
+
+#[test]
+fn a_rolled_back_file_stays_refused_until_it_changes_or_is_promoted() {
+    let rig = Rig::with("v1", "");
+    let mut chain = rig.chain();
+    rig.swap("v2 odd=trap");
+    run(&mut chain, &["odd"]);
+    assert_says(&rig.sandbox.rescan()[0], &["rolled back", "promote p"]);
+
+    let rig = rig.restart();
+    let mut chain = rig.chain();
+    assert_eq!(rig.versions(), ["v1"]);
+    rig.promote().unwrap();
+    assert_eq!(run(&mut chain, &["a", "odd"]).letter_offsets(), [1]);
+    assert_eq!(rig.versions(), ["v2"]);
+
+    rig.rollback().unwrap();
+    assert!(rig.sandbox.rescan()[0].refused());
+    assert!(!rig.swap("v3").refused());
+    assert!(!rig.swap("v2 odd=trap").refused());
+}
+
+#[test]
+fn a_mistaken_filter_loses_nothing_until_it_is_promoted() {
+    let rig = Rig::with("v1 junk=drop", BRIEF);
+    let mut chain = rig.chain();
+    rig.swap("v2 junk=drop order=drop");
+    for _ in 0..20 {
+        let ran = run(&mut chain, &["a", "junk", "order"]);
+        assert_eq!((ran.dropped, ran.letter_offsets()), (1, vec![2]));
+        assert_says(&ran.letters[0].reason, &["previous version keeps it"]);
+    }
+    let probation = rig.status().probation.unwrap();
+    assert!(probation.drops_jumped && probation.disputed_drops == 20);
+
+    rig.promote().unwrap();
+    assert_eq!(run(&mut chain, &["junk", "order"]).dropped, 2);
+    assert_says(rig.promote().unwrap_err(), &["nothing to promote"]);
+}
+
+#[test]
+fn rollback_steps_back_through_good_versions_and_old_files_are_pruned() {
+    let rig = Rig::with("v1", BRIEF);
+    let mut chain = rig.chain();
+    for edition in ["v2", "v3", "v4"] {
+        rig.swap(edition);
+        rig.serve_probation(&mut chain);
+    }
+    eventually("a ledger and two files for each of three remain", || {
+        rig.sandbox.rescan();
+        fs::read_dir(rig.path("state")).unwrap().count() == 7
+    });
+    for expected in ["v3", "v2"] {
+        rig.rollback().unwrap();
+        assert_eq!(rig.versions(), [expected]);
+    }
+    assert_says(rig.rollback().unwrap_err(), &["no earlier good version"]);
+    let unknown = rig.sandbox.command(Command::Rollback { name: "q".into() });
+    assert_says(unknown.unwrap_err(), &["no plugin `q`; it runs p"]);
+}
+
+#[test]
+fn a_plugin_changes_in_every_step_or_in_none() {
+    let rig = Rig::with("v1", "");
+    let _chains = (rig.chain(), rig.build(&[step("p", &[("rules", "")])]));
+    rig.install("p", &flumewasm_harness::plugins::built("plain"));
+    assert_says(&rig.sandbox.rescan()[0], &["no setting `rules`"]);
+    assert_eq!(rig.versions(), ["v1", "v1"]);
+    rig.swap("v2");
+    assert_eq!(rig.versions(), ["v2", "v2"]);
+}
+
+#[test]
+fn a_swap_ends_a_long_search_for_guilty_events() {
+    let rig = Rig::with("v1 =loop", "");
+    rig.limit("deadline = '20ms'\nbroken-after = 0\nprobation = { time = '0s', events = 0 }");
+    let mut chain = rig.chain();
+    let (began, has_begun) = std::sync::mpsc::channel();
+    let source = thread::spawn(move || {
+        let mut tap = |_: usize, _: &Batch| began.send(()).unwrap();
+        chain.run(&batch(&vec!["x"; 100_000]), Some(&mut tap))
+    });
+    has_begun.recv().unwrap();
+    rig.swap("v2");
+    assert_eq!(source.join().unwrap().unwrap().letters, []);
+}
+
+#[test]
+fn a_watch_sees_a_directory_that_appears_later_and_a_file_written_in_place() {
+    let rig = Rig::empty();
+    let _chain = rig.build(&[step("timestamp", &[])]).unwrap();
+    let _watch = rig.sandbox.watch().unwrap();
+    rig.install("timestamp", &rogue("v1"));
+    eventually("v1 runs", || rig.versions() == ["v1"]);
+    fs::write(rig.path("plugins/timestamp.wasm"), rogue("v2")).unwrap();
+    eventually("v2 runs", || rig.versions() == ["v2"]);
+}
+
+#[test]
+fn a_shadow_reports_differences_affects_nothing_and_can_be_promoted() {
+    let rig = Rig::with("v1", "");
+    let mut chain = rig.chain();
+    let candidate = rogue("v2 junk=drop poison=trap head=tag body=mark");
+    fs::write(rig.path("candidate.wasm"), &candidate).unwrap();
+    let shadow = Command::Shadow {
+        name: "p".into(),
+        file: rig.path("candidate.wasm"),
+        events: 25,
+        time: PATIENCE,
+    };
+    let sandbox = rig.sandbox.clone();
+    let shadow = thread::spawn(move || sandbox.command(shadow));
+    let live = ["same", "junk", "poison", "head", "body"];
+    while !shadow.is_finished() {
+        assert_eq!(run(&mut chain, &live).bodies, live);
+        thread::sleep(Duration::from_millis(5));
+    }
+    let reply = serde_json::to_string(&shadow.join().unwrap().unwrap()).unwrap();
+    let Reply::Shadow(report) = serde_json::from_str(&reply).unwrap() else {
+        panic!("{reply}");
+    };
+    use Difference::{Body, Headers, Verdict};
+    let differences = [(Verdict, 10), (Headers, 5), (Body, 5)];
+    assert_eq!(report.differences, differences.into());
+    assert_eq!(report.running.fates, [(Fate::Passed, 25)].into());
+    assert_eq!(report.candidate.fates[&Fate::Failed], 5);
+    assert_eq!(report.examples[3].candidate.events[0].body, "body v2");
+    let status = rig.status();
+    assert_eq!(status.counters["seen"], status.events.received);
+
+    fs::remove_file(rig.path("candidate.wasm")).unwrap();
+    rig.promote().unwrap();
+    assert_eq!(fs::read(rig.path("plugins/p.wasm")).unwrap(), candidate);
+    assert_eq!(rig.status().state, State::Probation);
+    assert_eq!(run(&mut chain, &["body"]).bodies, ["body v2"]);
+}
