@@ -27,7 +27,8 @@ pub enum Finding {
 }
 
 impl Probation {
-    pub fn new(previous: Runner) -> Self {
+    pub fn new(mut previous: Runner) -> Self {
+        previous.understudy = true;
         Self {
             previous,
             began: Instant::now(),

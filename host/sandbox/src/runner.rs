@@ -4,10 +4,11 @@
 //! - An event is guilty only if it fails alone on a fresh instance, so a leak blames no one.
 //! - A plugin is broken, and its events innocent, if a fresh instance fails an event that it once
 //!   passed, or if it has never passed one and has failed `broken-after`.
-//! - However many events are guilty, a batch takes a few deadlines plus a few times
-//!   [`least_time`] for each of its events.
+//! - However many events are guilty, a batch takes a few deadlines plus, for each of its events,
+//!   a few times [`least_time`] and the start of an instance.
 
 use std::borrow::Cow;
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,7 +24,7 @@ use crate::version::Version;
 /// How long a broken plugin rests before it is tried again unasked.
 const REST: Duration = Duration::from_secs(60);
 /// How many batches must pass without a fault before calls may double in size again.
-const CALM_BATCHES: u32 = 64;
+const CALM_BATCHES: u64 = 64;
 /// What a lone event may always add, so that it is not blamed for the output of others.
 const OWN_OUTPUT_BYTES: usize = 1024;
 
@@ -35,6 +36,8 @@ pub enum Halt {
 
 pub struct Runner {
     pub version: Arc<Version>,
+    /// Whether its verdicts are only compared, so that it must not add to the counters.
+    pub understudy: bool,
     surroundings: Arc<Surroundings>,
     max_event_size: usize,
     instance: Option<Instance>,
@@ -47,7 +50,8 @@ pub struct Runner {
     broken: Option<(Arc<str>, Instant)>,
     /// The most events in one call. It shrinks for a plugin that cannot manage whole batches.
     stride: usize,
-    calm: u32,
+    /// Batches since the last fault.
+    calm: u64,
 }
 
 /// The time that a call is given however many before it ran out: 20 ms, and 1 ms per KiB.
@@ -59,8 +63,9 @@ fn least_time(bytes: usize) -> Duration {
 struct Search {
     limits: PluginLimits,
     verdicts: Verdicts,
-    /// Set once a call has timed out, and halved by each event that is guilty of it.
-    patience: Option<Duration>,
+    faulted: bool,
+    /// The time that a lone event gets: the deadline, less half of what guilty ones have used.
+    patience: Duration,
     /// What is left of `max-output`.
     room: usize,
 }
@@ -69,20 +74,15 @@ impl Search {
     fn allowance(&self, events: &Columns) -> Allowance {
         let bytes = columns_size(events);
         let alone = events.body_ends.len() == 1;
-        let deadline = self.limits.deadline.0;
-        let time = match self.patience {
-            None => deadline,
-            Some(patience) if alone => patience,
-            // Cutting a group short blames no one; it is only split further.
-            Some(patience) => patience / 16,
-        };
+        // Cutting a group short blames no one; it is only split further.
+        let time = self.patience / if self.faulted && !alone { 16 } else { 1 };
         let room = if alone && self.verdicts.size() < MAX_BATCH_BYTES {
             self.room.max(OWN_OUTPUT_BYTES)
         } else {
             self.room
         };
         Allowance {
-            time: time.max(least_time(bytes)).min(deadline),
+            time: time.max(least_time(bytes)).min(self.limits.deadline.0),
             output_bytes: bytes + room,
         }
     }
@@ -97,6 +97,7 @@ impl Runner {
     ) -> Self {
         Self {
             version,
+            understudy: false,
             surroundings,
             max_event_size,
             instance: Some(instance),
@@ -151,29 +152,32 @@ impl Runner {
         let mut search = Search {
             limits,
             verdicts: Verdicts::default(),
-            patience: None,
+            faulted: false,
+            patience: limits.deadline.0,
             room: limits.max_output.0 as usize,
         };
         let mut window = self.stride;
-        let (mut faulted, mut just_faulted, mut largest_passed) = (false, false, 0);
+        let (mut just_faulted, mut largest_passed) = (false, 0);
         while search.verdicts.codes.len() < batch.len() {
             let start = search.verdicts.codes.len();
             let count = window.min(batch.len() - start);
             let was_fresh = self.fresh || self.instance.is_none();
-            let Err(fault) = self.attempt(batch, start..start + count, &mut search)? else {
+            let mut instance = self.instance.take().map_or_else(|| self.start(), Ok)?;
+            let range = start..start + count;
+            let Err(fault) = self.attempt(&mut instance, batch, range, &mut search) else {
+                (self.instance, self.fresh) = (Some(instance), false);
                 largest_passed = largest_passed.max(count);
                 // After a split, the other half is the suspect; taking more would only repeat it.
-                if !std::mem::take(&mut just_faulted) {
+                if !mem::take(&mut just_faulted) {
                     window = window.saturating_mul(2).min(self.stride);
                 }
                 continue;
             };
-            (faulted, just_faulted) = (true, true);
+            (search.faulted, just_faulted) = (true, true);
             window = count.div_ceil(2);
-            if fault.timed_out {
-                search.patience.get_or_insert(limits.deadline.0);
-            }
             if count == 1 && was_fresh {
+                search.patience = search.patience.saturating_sub(instance.time_spent() / 2);
+                drop(instance);
                 self.convict(fault, &mut search)?;
             }
             if interrupted() {
@@ -187,11 +191,14 @@ impl Runner {
             self.call_witness(&limits)?;
         }
         self.failed_from_start += guilty as u64;
-        self.calm = if faulted { 0 } else { self.calm + 1 };
-        if faulted && guilty == 0 {
+        if !search.faulted {
+            self.calm += 1;
+            if self.calm.is_multiple_of(CALM_BATCHES) {
+                self.stride = self.stride.saturating_mul(2);
+            }
+        } else if mem::take(&mut self.calm) == 0 && guilty == 0 {
+            // Faults in two batches running, and no event at fault: the calls are too large.
             self.stride = largest_passed;
-        } else if self.calm == CALM_BATCHES {
-            (self.stride, self.calm) = (self.stride.saturating_mul(2), 0);
         }
         Ok(search.verdicts)
     }
@@ -199,34 +206,31 @@ impl Runner {
     /// Adds the verdicts on `range` to the search, unless the call fails.
     fn attempt(
         &mut self,
+        instance: &mut Instance,
         batch: &Batch,
         range: Range<usize>,
         search: &mut Search,
-    ) -> Result<Result<(), Fault>, Halt> {
+    ) -> Result<(), Fault> {
         let events = if range.len() == batch.len() {
             Cow::Borrowed(batch.columns())
         } else {
             Cow::Owned(excerpt(batch.columns(), range.clone()))
         };
-        let mut instance = self.instance.take().map_or_else(|| self.start(), Ok)?;
-        let verdicts = match instance.intercept(&events, search.allowance(&events)) {
-            Ok(verdicts) => verdicts,
-            Err(fault) => return Ok(Err(fault)),
-        };
+        let verdicts = instance.intercept(&events, search.allowance(&events))?;
         let originals = range.clone().map(|index| batch.event(index));
-        if let Err(reason) = verdicts.check_limits(originals, self.max_event_size) {
-            return Ok(Err(Fault::plain(reason)));
-        }
+        let within_limits = verdicts.check_limits(originals, self.max_event_size);
+        within_limits.map_err(Fault)?;
 
-        instance.publish_counts();
-        (self.instance, self.fresh) = (Some(instance), false);
+        if !self.understudy {
+            instance.publish_counts();
+        }
         if self.witness.is_none() || batch.event(range.start).size() <= BATCH_BYTES {
             self.witness = Some(excerpt(&events, 0..1));
         }
         let added = verdicts.size().saturating_sub(columns_size(&events));
         search.room = search.room.saturating_sub(added);
         search.verdicts.append(verdicts);
-        Ok(Ok(()))
+        Ok(())
     }
 
     fn convict(&mut self, fault: Fault, search: &mut Search) -> Result<(), Halt> {
@@ -238,10 +242,7 @@ impl Runner {
         if enough > 0 && self.witness.is_none() && self.failed_from_start + guilty >= enough {
             return Err(broken(&format!("failed its first {enough} events"), &fault));
         }
-        if fault.timed_out {
-            search.patience = search.patience.map(|patience| patience / 2);
-        }
-        search.verdicts.push_failure(fault.reason);
+        search.verdicts.push_failure(fault.0);
         Ok(())
     }
 
@@ -270,5 +271,5 @@ impl Runner {
 }
 
 fn broken(finding: &str, fault: &Fault) -> Halt {
-    Halt::Broken(format!("{finding}: it {}", fault.reason).into())
+    Halt::Broken(format!("{finding}: it {fault}").into())
 }

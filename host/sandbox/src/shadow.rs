@@ -154,16 +154,16 @@ impl Registry {
         let running = steps[0].version();
         let not_loaded = || format!("{} was not loaded", path.display());
         let file = Place::File(path.into()).read().with_context(not_loaded)?;
-        let code = {
-            let mut candidates = self.deciding.lock();
-            candidates.remove(&running.name);
-            let code = self.runtime.load(&file, &hash_of(&file), &self.archive);
-            code.with_context(not_loaded)?
-        };
+        let mut candidates = self.deciding.lock();
+        candidates.remove(&running.name);
+        let code = self.runtime.load(&file, &hash_of(&file), &self.archive);
+        let code = code.with_context(not_loaded)?;
         let pair = |step: &Arc<Step>| -> anyhow::Result<(Runner, Runner)> {
             Ok((double(step, &step.version().code)?, double(step, &code)?))
         };
         let mut pairs = steps.iter().map(pair).collect::<Result<Vec<_>, _>>()?;
+        candidates.insert(running.name.clone(), file.into_owned());
+        drop(candidates);
         let mut report = ShadowReport {
             plugin: running.name.clone(),
             running: Side::of(&pairs[0].0.version),
@@ -178,6 +178,8 @@ impl Registry {
         let is_over = || Instant::now() >= end || self.is_closing();
         while report.events < events && !is_over() {
             let Ok(sample) = samples.recv_timeout(PATIENCE) else {
+                // Another shadow may have taken this one's turn.
+                (0..steps.len()).for_each(ask);
                 continue;
             };
             ask(sample.tag);
@@ -192,8 +194,6 @@ impl Registry {
             report.candidate.nanoseconds += new.1;
             report.compare(&sample.events, &old.0, &new.0);
         }
-        let name = running.name.clone();
-        self.deciding.lock().insert(name, file.into_owned());
         Ok(report)
     }
 }
@@ -207,7 +207,7 @@ fn double(step: &Step, code: &Arc<Code>) -> anyhow::Result<Runner> {
         ..post.surroundings.limits()
     };
     let surroundings = Arc::new(Surroundings::new(&post.source, &running.name, limits));
-    let (code, origin) = (Arc::clone(code), running.origin.clone());
+    let (code, origin) = (Arc::clone(code), running.origin.lock().clone());
     Version::start(&running.role(), code, origin, &surroundings, post.options)
         .map_err(|problem| anyhow!("in source `{}`, {}", post.source, problem.message))
 }

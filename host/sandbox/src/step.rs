@@ -178,16 +178,16 @@ impl Step {
         let Some(probation) = &mut lineup.probation else {
             return Ok(judgement(version, judged?, Vec::new()));
         };
-        let (reason, redone) = match judged {
+        let reason = match judged {
             Err(Halt::Interrupted) => return Err(Halt::Interrupted),
             Err(Halt::Broken(reason)) => match probation.previous.judge(batch, interrupted) {
-                Ok(verdicts) => (reason.to_string(), Some(verdicts)),
+                Ok(_) => reason.to_string(),
                 Err(Halt::Broken(_)) => return Err(Halt::Broken(reason)),
                 Err(Halt::Interrupted) => return Err(Halt::Interrupted),
             },
             Ok(verdicts) => match probation.review(batch, &verdicts, interrupted) {
                 None => return Err(Halt::Interrupted),
-                Some(Finding::Regression(reason)) => (reason, None),
+                Some(Finding::Regression(reason)) => reason,
                 Some(Finding::Disputes(disputes)) => {
                     if probation.is_served(self.post.surroundings.limits().probation) {
                         registry.passed_probation(&version, lineup.probation.take());
@@ -201,11 +201,9 @@ impl Step {
         let previous = Arc::clone(&lineup.current.version);
         registry.failed_probation(&version, &previous, &reason, lineup.probation.take());
         self.board.lock().last_error = Some(reason);
-        let verdicts = redone.map(Ok).unwrap_or_else(|| {
-            // It has seen some of these events in the review.
-            lineup.current.forget();
-            lineup.current.judge(batch, interrupted)
-        })?;
+        lineup.current.understudy = false;
+        lineup.current.forget();
+        let verdicts = lineup.current.judge(batch, interrupted)?;
         Ok(judgement(previous, verdicts, Vec::new()))
     }
 
@@ -269,7 +267,7 @@ impl Step {
             step: self.post.index,
             version: version.number(),
             hash: version.hash().to_owned(),
-            origin: version.origin.clone(),
+            origin: version.origin.lock().clone(),
             loaded_ms: version.loaded_ms,
             settings: hide_secrets(&version.settings),
             counters: surroundings.counters.lock().clone(),

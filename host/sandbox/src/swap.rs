@@ -60,6 +60,7 @@ impl Registry {
         for (step, found) in users {
             let running = step.version();
             if running.role() == found.role && running.hash() == code.hash {
+                *running.origin.lock() = found.place.origin();
                 continue;
             }
             let lineup = self.line_up(&step.post, found, Arc::clone(&code));
@@ -79,7 +80,7 @@ impl Registry {
         };
 
         let (before, after) = (first.version(), &lineup.current.version);
-        let mut detail = format!("version {} ({})", after.number(), after.origin);
+        let mut detail = format!("version {} ({})", after.number(), plugin.place.origin());
         if lineups.iter().any(|lineup| lineup.probation.is_some()) {
             detail.push_str(", on probation");
         }

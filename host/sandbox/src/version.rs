@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flumewasm_event::now_ms;
+use parking_lot::Mutex;
 
 use crate::find::{Role, closest};
 use crate::guest::{Code, Description, Instance, StartError, Surroundings, one_line};
@@ -13,7 +14,8 @@ use crate::{ChainOptions, Origin, UnknownSettings};
 pub struct Version {
     pub name: String,
     pub code: Arc<Code>,
-    pub origin: Origin,
+    /// It changes if the same file turns up in another place.
+    pub origin: Mutex<Origin>,
     pub settings: BTreeMap<String, String>,
     pub description: Description,
     pub loaded_ms: i64,
@@ -49,7 +51,7 @@ impl Version {
         let version = Arc::new(Self {
             name: role.name.clone(),
             code,
-            origin,
+            origin: Mutex::new(origin),
             settings: role.settings.clone(),
             description,
             loaded_ms: now_ms(),
@@ -107,7 +109,7 @@ fn refusal(role: &Role, error: StartError) -> Problem {
         StartError::Fault(fault) => {
             return Problem {
                 setting: None,
-                message: format!("plugin `{name}` did not start: it {}", fault.reason),
+                message: format!("plugin `{name}` did not start: it {fault}"),
             };
         }
         StartError::Refused(reason, description) => (reason, description),

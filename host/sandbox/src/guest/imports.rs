@@ -51,6 +51,8 @@ pub struct State {
     deadline: Duration,
     /// The thread's clock at the call's first tick, so that a short call never reads it.
     first_tick: Option<Duration>,
+    /// The processor time of this call as of its last tick, and at most the deadline.
+    pub spent: Duration,
     /// What this call has counted. It is added up only if the call's verdicts are used.
     counted: BTreeMap<String, u64>,
 }
@@ -76,6 +78,7 @@ impl State {
             held: 0,
             deadline: Duration::ZERO,
             first_tick: None,
+            spent: Duration::ZERO,
             counted: BTreeMap::new(),
         }
     }
@@ -83,12 +86,15 @@ impl State {
     pub fn begin_call(&mut self, deadline: Duration) {
         self.deadline = deadline;
         self.first_tick = None;
+        self.spent = Duration::ZERO;
         self.counted.clear();
     }
 
     pub fn tick(&mut self) -> Result<UpdateDeadline> {
         let now = thread_time();
-        if now.saturating_sub(*self.first_tick.get_or_insert(now)) >= self.deadline {
+        let spent = now.saturating_sub(*self.first_tick.get_or_insert(now));
+        self.spent = spent.min(self.deadline);
+        if self.spent == self.deadline {
             return Err(Exceeded::Deadline(Span(self.deadline)).into());
         }
         Ok(UpdateDeadline::Continue(1))

@@ -28,30 +28,21 @@ const PANICKING: [&str; 4] = [
 ];
 const TOO_MUCH_OUTPUT: &str = "returned more than its `max-output` limit allows";
 
-/// Why a call failed.
-#[derive(Debug)]
-pub struct Fault {
-    /// The cause on the first line, then the guest's last words and its backtrace.
-    pub reason: String,
-    pub timed_out: bool,
-}
+/// Why a call failed: the cause on the first line, then the guest's last words and its backtrace.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
 
 impl From<Malformed> for Fault {
     fn from(rule: Malformed) -> Self {
-        Self::plain(format!("returned malformed verdicts: {rule}"))
+        Self(format!("returned malformed verdicts: {rule}"))
     }
 }
 
 impl Fault {
-    pub fn plain(reason: String) -> Self {
-        let timed_out = false;
-        Self { reason, timed_out }
-    }
-
     fn explain(error: &Error, last_words: &str) -> Self {
-        let exceeded = error.downcast_ref::<Exceeded>();
         let cause = one_line(&error.root_cause().to_string());
-        let mut reason = match exceeded {
+        let mut reason = match error.downcast_ref::<Exceeded>() {
             Some(limit) => limit.to_string(),
             None if error.is::<Trap>() => cause.replacen("wasm trap", "trapped", 1),
             // Wasmtime does not export this error's type.
@@ -70,8 +61,7 @@ impl Fault {
         for function in functions.skip_while(|name| PANICKING.iter().any(|p| name.starts_with(p))) {
             let _ = write!(reason, "\n  at {:.200}", one_line(&function));
         }
-        let timed_out = matches!(exceeded, Some(Exceeded::Deadline(_)));
-        Self { reason, timed_out }
+        Self(reason)
     }
 }
 
@@ -80,7 +70,7 @@ impl Fault {
 pub enum StartError {
     #[error("{0}")]
     Refused(String, Description),
-    #[error("it {}", .0.reason)]
+    #[error("it {0}")]
     Fault(Fault),
 }
 
@@ -189,15 +179,20 @@ impl Instance {
             self.intercept_records(events, allowance)?
         };
         if verdicts.size() > allowance.output_bytes {
-            return Err(Fault::plain(TOO_MUCH_OUTPUT.into()));
+            return Err(Fault(TOO_MUCH_OUTPUT.into()));
         }
         if verdicts.codes.len() != count {
             let returned = verdicts.codes.len();
             let reason = format!("returned {returned} verdicts for a batch of {count}");
-            return Err(Fault::plain(reason));
+            return Err(Fault(reason));
         }
         verdicts.validate()?;
         Ok(verdicts)
+    }
+
+    /// The processor time of the last call, to within a tick.
+    pub fn time_spent(&self) -> Duration {
+        self.store.data().spent
     }
 
     /// Adds what the last call counted to the plugin's counters.

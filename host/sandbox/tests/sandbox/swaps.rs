@@ -55,6 +55,9 @@ fn a_bad_file_leaves_the_running_version_and_a_restart_still_starts() {
     assert_says(&chain.warnings()[0], &["last good", "not WebAssembly"]);
     assert_eq!(run(&mut chain, &["a"]).bodies, ["a v1"]);
     assert_eq!(rig.status().origin, Origin::LastGood);
+    rig.install("p", &rogue("v1 =mark"));
+    assert_eq!(rig.sandbox.rescan(), []);
+    assert_says(rig.status().origin, &["plugins/p.wasm"]);
 }
 
 #[test]
@@ -131,6 +134,7 @@ fn a_mistaken_filter_loses_nothing_until_it_is_promoted() {
     }
     let probation = rig.status().probation.unwrap();
     assert!(probation.drops_jumped && probation.disputed_drops == 20);
+    assert_eq!(rig.status().counters["seen"], 60, "one version counts");
 
     rig.promote().unwrap();
     assert_eq!(run(&mut chain, &["junk", "order"]).dropped, 2);
