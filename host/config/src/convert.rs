@@ -3,7 +3,7 @@
 //! - A key is left out when the model is the same without it.
 //! - A value that came from the environment still does, and a secret is made to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,7 +29,7 @@ pub struct Converted {
 
 /// The same agent in our own dialect.
 pub fn convert(loaded: &Loaded) -> Converted {
-    let mut tree = without_defaults(&loaded.config);
+    let mut tree = without_defaults(loaded);
     let mut masker = Masker {
         origins: &loaded.origins,
         variables: BTreeSet::new(),
@@ -45,75 +45,75 @@ pub fn convert(loaded: &Loaded) -> Converted {
     }
 }
 
-fn without_defaults(config: &Config) -> Value {
-    fn each<'a, T>(components: impl IntoIterator<Item = (&'a String, &'a T)>) -> Map<String, Value>
-    where
-        T: Serialize + DeserializeOwned + PartialEq + 'a,
-    {
-        components
-            .into_iter()
-            .map(|(name, component)| (name.clone(), least(component)))
-            .collect()
-    }
+fn without_defaults(
+    Loaded {
+        config, origins, ..
+    }: &Loaded,
+) -> Value {
     // One component at a time, or the time would grow with the square of their number.
+    let kinds = [
+        each("sources", &config.sources, origins),
+        each("channels", &config.channels, origins),
+        each("sinks", &config.sinks, origins),
+    ];
+    let mut tree: Map<String, Value> = kinds.into_iter().flatten().collect();
     let rest = Config {
-        sources: <_>::default(),
-        channels: <_>::default(),
-        sinks: <_>::default(),
+        sources: BTreeMap::new(),
+        channels: BTreeMap::new(),
+        sinks: BTreeMap::new(),
         ..config.clone()
     };
-    let mut tree = Map::new();
-    let kinds = [
-        ("sources", each(&config.sources)),
-        ("channels", each(&config.channels)),
-        ("sinks", each(&config.sinks)),
-    ];
-    for (kind, components) in kinds
-        .into_iter()
-        .filter(|(_, components)| !components.is_empty())
-    {
-        tree.insert(kind.to_owned(), components.into());
-    }
-    if let Value::Object(rest) = least(&rest) {
-        tree.extend(rest);
+    if let Value::Object(rest) = least("", &rest, origins) {
+        tree.extend(
+            rest.into_iter()
+                .filter(|(_, value)| *value != Value::from(Map::new())),
+        );
     }
     tree.into()
 }
 
-/// The smallest tree that still reads as `model`.
-fn least<T: Serialize + DeserializeOwned + PartialEq>(model: &T) -> Value {
+fn each<T: Model>(
+    kind: &str,
+    components: &BTreeMap<String, T>,
+    origins: &Origins,
+) -> Option<(String, Value)> {
+    let entry = |(name, component): (&String, &T)| {
+        (name.clone(), least(&child(kind, name), component, origins))
+    };
+    (!components.is_empty()).then(|| (kind.to_owned(), components.iter().map(entry).collect()))
+}
+
+trait Model: Serialize + DeserializeOwned + PartialEq {}
+
+impl<T: Serialize + DeserializeOwned + PartialEq> Model for T {}
+
+/// The smallest tree that still reads as `model`, whatever the environment holds.
+fn least<T: Model>(key: &str, model: &T, origins: &Origins) -> Value {
     let mut tree = serde_json::to_value(model).expect("the model was read from such a tree");
-    prune(&mut tree, "", &|tree| {
-        T::deserialize(tree).is_ok_and(|read| read == *model)
-    });
+    let can_lose = |key: &str, without: &Value| {
+        !origins.holds_template(key) && T::deserialize(without).is_ok_and(|read| read == *model)
+    };
+    prune(&mut tree, "", key, &can_lose);
     tree
 }
 
-fn prune(tree: &mut Value, pointer: &str, is_same: &dyn Fn(&Value) -> bool) {
+/// Removes what it can from the part of `tree` at `pointer`, whose key is `key`.
+fn prune(tree: &mut Value, pointer: &str, key: &str, can_lose: &dyn Fn(&str, &Value) -> bool) {
     let names: Vec<String> = match tree.pointer(pointer) {
         Some(Value::Object(entries)) => entries.keys().cloned().collect(),
         Some(Value::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
         _ => return,
     };
     for name in names {
-        if let Some(Value::Object(entries)) = tree.pointer(pointer) {
-            let whole = entries.clone();
-            let mut without = entries.clone();
-            without.shift_remove(&name);
-            replace(tree, pointer, without);
-            if is_same(tree) {
-                continue;
-            }
-            replace(tree, pointer, whole);
+        let key = child(key, &name);
+        let mut without = tree.clone();
+        let table = without.pointer_mut(pointer).and_then(Value::as_object_mut);
+        if table.and_then(|table| table.shift_remove(&name)).is_some() && can_lose(&key, &without) {
+            *tree = without;
+        } else {
+            let name = name.replace('~', "~0").replace('/', "~1");
+            prune(tree, &format!("{pointer}/{name}"), &key, can_lose);
         }
-        let name = name.replace('~', "~0").replace('/', "~1");
-        prune(tree, &format!("{pointer}/{name}"), is_same);
-    }
-}
-
-fn replace(tree: &mut Value, pointer: &str, entries: Map<String, Value>) {
-    if let Some(slot) = tree.pointer_mut(pointer) {
-        *slot = entries.into();
     }
 }
 

@@ -56,6 +56,17 @@ impl Origins {
         self.templates.get(key).map(String::as_str)
     }
 
+    /// Whether `key`, or any key inside it, was drawn from the environment.
+    pub fn holds_template(&self, key: &str) -> bool {
+        let rests = self
+            .templates
+            .keys()
+            .filter_map(|known| known.strip_prefix(key));
+        rests
+            .into_iter()
+            .any(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
     /// A message at the line of `key`, or of its nearest parent that has one.
     pub fn say(&self, key: &str, message: impl Display) -> Diagnostic {
         std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0))

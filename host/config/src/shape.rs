@@ -123,7 +123,21 @@ impl Reader<'_> {
             (_, words @ [first, ..]) if first["type"] == "string" => {
                 return Shape::Choice(words.iter().flat_map(words_of).collect());
             }
-            (_, [_, ..]) => return self.table(schema),
+            (_, [first, ..]) if first["properties"][Table::TAG].is_object() => {
+                return self.table(schema);
+            }
+            // A table with one of several keys, which serde counts.
+            (_, choices @ [_, ..]) => {
+                let fields = choices.iter().flat_map(|choice| self.fields(choice));
+                let optional = |field| Field {
+                    required: false,
+                    ..field
+                };
+                return Shape::Table(Table {
+                    fields: fields.map(optional).collect(),
+                    variants: Vec::new(),
+                });
+            }
             _ => {}
         }
         let kind = items(&schema["type"]).first().unwrap_or(&schema["type"]);

@@ -27,6 +27,9 @@ impl Check<'_> {
             let key = child("sinks", name);
             self.place(&key, sink(settings));
         }
+        for (name, limits) in &config.plugins {
+            self.place(&child("plugins", name), limits.validate());
+        }
         self.place(
             "dead-letters",
             positive("max-size", config.dead_letters.max_size.0),

@@ -15,12 +15,17 @@ use super::{Size, files, hdfs, hive, kafka, net};
 pub struct Config {
     /// Where plugins are looked for, unless `--plugins` is given. Default: `./plugins`.
     pub plugins_dir: Option<PathBuf>,
+    /// Where events come from, by name.
     pub sources: BTreeMap<String, Source>,
+    /// Where they wait, by name.
     pub channels: BTreeMap<String, Channel>,
+    /// Where they go, by name.
     pub sinks: BTreeMap<String, Sink>,
+    /// Sinks that stand in for each other, by name.
     pub sink_groups: BTreeMap<String, SinkGroup>,
     /// Limits by plugin name.
     pub plugins: BTreeMap<String, PluginLimits>,
+    /// The store of events that cannot be processed.
     pub dead_letters: DeadLetters,
 }
 
