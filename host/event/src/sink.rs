@@ -113,6 +113,16 @@ pub trait Outlet: Host {
 
 /// Writes events to a destination. Building one touches no network.
 pub trait Sink: Send {
+    /// Finds what it needs on this machine, such as Hadoop's configuration, for `check`.
+    fn check_locally(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Where an event would go, or why it would be a dead letter. It touches no network.
+    fn destination(&mut self, _event: Event<'_>) -> Result<String, String> {
+        Ok(String::new())
+    }
+
     /// Tries the destination without changing it, for `check --connect`.
     fn probe(&mut self) -> anyhow::Result<()> {
         Ok(())
