@@ -64,6 +64,13 @@ impl PathTemplate {
         &self.fixed
     }
 
+    /// Whether events can differ in their directory.
+    pub fn has_many_directories(&self) -> bool {
+        let varies = |piece: &Piece| !matches!(piece, Piece::Literal(_) | Piece::Host(_));
+        let may_add_a_name = |piece: &Piece| matches!(piece, Piece::Header(_));
+        self.directory_pieces().iter().any(varies) || self.below.iter().any(may_add_a_name)
+    }
+
     /// Whether time moves events on from one directory to the next.
     pub fn is_periodic(&self) -> bool {
         finest_unit(self.directory_pieces()).is_some()

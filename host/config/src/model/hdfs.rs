@@ -53,7 +53,7 @@ pub struct HdfsSink {
     /// published.
     #[serde(default = "default_max_open_files")]
     pub max_open_files: usize,
-    /// The most directories in use at once. An event for one more waits until one falls idle.
+    /// The most directories in use at once. An event for one more becomes a dead letter.
     #[serde(default = "default_max_partitions")]
     pub max_partitions: usize,
     /// How long one call to HDFS may take before it is given up and tried again.
@@ -104,7 +104,6 @@ pub enum Compression {
     /// `.gz`. In Avro and ORC it means `deflate`.
     Gzip,
     /// `.deflate`, Hadoop's default codec. In Parquet it means `gzip`.
-    #[serde(alias = "zlib")]
     Deflate,
     /// `.bz2`. Not for ORC or Parquet.
     Bzip2,

@@ -1,0 +1,181 @@
+//! Tells readers about directories: as partitions in Hive, and by a marker once they are complete.
+//!
+//! Both are owed after every publication, are safe to repeat, and never hold up events. What is
+//! owed outlives a restart, because the directory's note stays until it is done.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use flumewasm_config::model::hdfs::Completion;
+use flumewasm_event::{Outlet, now_ms};
+use flumewasm_hive::{RegisterError, Registrar};
+use flumewasm_storage::{Location, is_outage};
+
+use crate::directories::Directories;
+use crate::watermark::Watermark;
+
+/// How long to wait after a failure.
+const PAUSE: Duration = Duration::from_secs(10);
+
+/// How much of the sink's time a round of announcements may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Round {
+    /// About a second, since events are waiting.
+    Brief,
+    /// What it needs: the agent is stopping.
+    Last,
+}
+
+impl Round {
+    fn is_over(self, start: Instant) -> bool {
+        self == Self::Brief && start.elapsed() > Duration::from_secs(1)
+    }
+}
+
+/// Adds directories to their tables.
+pub(crate) struct Registration {
+    pub(crate) registrar: Registrar,
+    /// The metastore is left alone until then.
+    resume_at: Instant,
+}
+
+impl Registration {
+    pub(crate) fn new(registrar: Registrar) -> Self {
+        let resume_at = Instant::now();
+        Self {
+            registrar,
+            resume_at,
+        }
+    }
+
+    pub(crate) fn run(&mut self, directories: &mut Directories, outlet: &dyn Outlet, round: Round) {
+        let start = Instant::now();
+        // One refusal a round for each table, so that a missing one costs one call.
+        let mut refused: HashSet<(String, String)> = HashSet::new();
+        for (url, directory) in &mut directories.all {
+            let due = |at: &Instant| *at <= start || round == Round::Last;
+            let Some((_, partition)) = directory
+                .register_at
+                .filter(due)
+                .zip(directory.note.partition.as_ref())
+            else {
+                continue;
+            };
+            if self.resume_at > start || round.is_over(start) {
+                return;
+            }
+            let table = (partition.database.clone(), partition.table.clone());
+            if refused.contains(&table) {
+                continue;
+            }
+            let fault = match self
+                .registrar
+                .register(&table.0, &table.1, &partition.values, url)
+            {
+                Ok(()) => {
+                    directory.register_at = None;
+                    outlet.count("partitions_registered", 1);
+                    continue;
+                }
+                Err(RegisterError::Refused(why)) => {
+                    refused.insert(table);
+                    anyhow!(why)
+                }
+                Err(RegisterError::Passing(fault)) => {
+                    self.resume_at = Instant::now() + PAUSE;
+                    fault
+                }
+            };
+            // Longer than the pause, so that the other directories have their turn first.
+            directory.register_at = Some(Instant::now() + PAUSE + PAUSE / 2);
+            outlet.report(&fault.context(format!("cannot register {url} yet")));
+        }
+    }
+}
+
+/// Marks directories whose time has passed.
+pub(crate) struct Marking {
+    pub(crate) watermark: Watermark,
+    delay_ms: i64,
+    marker: String,
+    /// The latest that event time has been.
+    passed_ms: i64,
+    /// The highest event number that the sink has been given.
+    pub(crate) newest: u64,
+}
+
+impl Marking {
+    pub(crate) fn new(settings: &Completion, outlet: &dyn Outlet) -> Self {
+        Self {
+            watermark: Watermark::load(outlet, settings.idle.0),
+            delay_ms: settings.delay.0.as_millis() as i64,
+            marker: settings.marker.clone(),
+            passed_ms: i64::MIN,
+            newest: 0,
+        }
+    }
+
+    /// Finds the directories whose time has passed. True if one has only just done so, and is
+    /// not merely taking late events: then every open file stands between it and its marker.
+    pub(crate) fn ripen(&mut self, directories: &mut Directories, outlet: &dyn Outlet) -> bool {
+        let reached = outlet.caught_up().then(|| self.watermark.reached(now_ms()));
+        let Some(reached) = reached.flatten() else {
+            return false;
+        };
+        // A competing sink may hold events for the same directory, and only their numbers show.
+        let barrier = self.newest.max(outlet.oldest_unpublished().unwrap_or(0));
+        let mut on_time = false;
+        for directory in directories.all.values_mut().filter(|d| d.barrier.is_none()) {
+            let complete_ms = directory
+                .note
+                .end_ms
+                .map(|end| end.saturating_add(self.delay_ms));
+            if let Some(complete_ms) = complete_ms.filter(|&ms| ms <= reached) {
+                directory.barrier = Some(barrier);
+                on_time |= complete_ms > self.passed_ms;
+            }
+        }
+        self.passed_ms = self.passed_ms.max(reached);
+        on_time
+    }
+
+    pub(crate) fn run(&self, directories: &mut Directories, outlet: &dyn Outlet, round: Round) {
+        let (start, oldest) = (Instant::now(), outlet.oldest_unpublished());
+        let is_cleared = |barrier: u64| oldest.is_none_or(|oldest| oldest > barrier);
+        for directory in directories.all.values_mut() {
+            let due = directory
+                .mark_at
+                .is_some_and(|at| at <= start || round == Round::Last);
+            if !due
+                || directory.has_unpublished_files()
+                || !directory.barrier.is_some_and(is_cleared)
+            {
+                continue;
+            }
+            if let Err(error) = mark(&directory.at, &self.marker) {
+                directory.mark_at = Some(Instant::now() + PAUSE);
+                let outage = is_outage(&error);
+                outlet.report(&anyhow!(error).context("cannot mark a directory as complete"));
+                if outage {
+                    return;
+                }
+            } else {
+                directory.mark_at = None;
+                outlet.count("partitions_completed", 1);
+            }
+            if round.is_over(start) {
+                return;
+            }
+        }
+    }
+}
+
+/// Writes the marker anew, so that its time shows when the directory last changed.
+fn mark(at: &Location, marker: &str) -> io::Result<()> {
+    let path = at.path_of(marker);
+    at.storage.remove(&path)?;
+    at.storage.create(&path)?.close()?;
+    at.storage.sync_directory(&at.path)
+}

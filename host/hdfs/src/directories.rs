@@ -1,0 +1,285 @@
+//! The directories that may hold this sink's temporaries, or that are still owed something.
+//!
+//! Each has a durable note, `directory <url>`, from before its first temporary until it is idle,
+//! free of temporaries, registered and marked.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flumewasm_event::Outlet;
+use flumewasm_storage::{Location, Resolve, is_outage};
+use serde::{Deserialize, Serialize};
+
+use crate::names::Owner;
+
+const NOTE_PREFIX: &str = "directory ";
+const NOTE_VERSION: u32 = 1;
+
+/// A directory is forgotten after this long without a file.
+const IDLE: Duration = Duration::from_secs(60);
+
+/// How long a directory that could not be cleaned is left alone.
+const CLEANING_PAUSE: Duration = Duration::from_secs(60);
+
+/// Stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    version: u32,
+    /// When its period of time ends, if it is to be marked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) end_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) partition: Option<Partition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Partition {
+    pub(crate) database: String,
+    pub(crate) table: String,
+    pub(crate) values: Vec<String>,
+}
+
+impl Note {
+    pub(crate) fn new(end_ms: Option<i64>, partition: Option<Partition>) -> Self {
+        Self {
+            version: NOTE_VERSION,
+            end_ms,
+            partition,
+        }
+    }
+}
+
+/// Whether a directory may hold temporaries that nothing refers to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Litter {
+    None,
+    /// An earlier run's, which its intents may still need.
+    Inherited,
+    CleanAt(Instant),
+}
+
+pub(crate) struct Directory {
+    pub(crate) at: Location,
+    pub(crate) note: Note,
+    /// Temporaries that are open or sealed.
+    live: HashSet<String>,
+    litter: Litter,
+    /// Whether an earlier run may have published here, and ended before announcing it.
+    unannounced: bool,
+    used: Instant,
+    /// When to try to register it, if that is owed.
+    pub(crate) register_at: Option<Instant>,
+    /// When to try to mark it, if that is owed.
+    pub(crate) mark_at: Option<Instant>,
+    /// Set once its time has passed: the marker waits for every event up to this number.
+    pub(crate) barrier: Option<u64>,
+}
+
+impl Directory {
+    fn new(at: Location, note: Note, litter: Litter) -> Self {
+        Self {
+            at,
+            note,
+            live: HashSet::new(),
+            litter,
+            unannounced: litter == Litter::Inherited,
+            used: Instant::now(),
+            register_at: None,
+            mark_at: None,
+            barrier: None,
+        }
+    }
+
+    pub(crate) fn has_unpublished_files(&self) -> bool {
+        !self.live.is_empty() || self.litter == Litter::Inherited
+    }
+
+    fn owe_announcement(&mut self, now: Instant) {
+        self.register_at = self
+            .register_at
+            .or(self.note.partition.as_ref().map(|_| now));
+        self.mark_at = self.mark_at.or(self.note.end_ms.map(|_| now));
+    }
+
+    fn is_settled(&self) -> bool {
+        let owed = self.register_at.is_some() || self.mark_at.is_some();
+        self.live.is_empty() && self.litter == Litter::None && !owed
+    }
+
+    fn clean(&mut self, owner: &Owner) -> io::Result<()> {
+        let Location { storage, path } = &self.at;
+        let names = storage.list(path)?;
+        for name in names.iter().filter(|name| owner.owns(name)) {
+            if !self.live.contains(name) {
+                storage.remove(&self.at.path_of(name))?;
+            }
+        }
+        // Even with nothing to remove, since an earlier removal may not have been synced.
+        storage
+            .sync_directory(path)
+            .or_else(|error| match error.kind() {
+                ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(()),
+                _ => Err(error),
+            })?;
+        self.litter = Litter::None;
+        let has_data = names.iter().any(|name| !name.starts_with(['.', '_']));
+        if std::mem::take(&mut self.unannounced) && has_data {
+            self.owe_announcement(Instant::now());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Directories {
+    outlet: Arc<dyn Outlet>,
+    pub(crate) owner: Owner,
+    /// By URL.
+    pub(crate) all: BTreeMap<String, Directory>,
+    /// Those whose note is not durable yet.
+    unnoted: Vec<String>,
+    limit: usize,
+}
+
+impl Directories {
+    /// Takes over the notes of earlier runs.
+    pub(crate) fn load(outlet: &Arc<dyn Outlet>, resolver: &mut dyn Resolve, limit: usize) -> Self {
+        let mut all = BTreeMap::new();
+        for (key, value) in outlet.notes() {
+            let Some(url) = key.strip_prefix(NOTE_PREFIX) else {
+                continue;
+            };
+            let note = serde_json::from_slice::<Note>(&value).ok();
+            let note = note.filter(|note| note.version == NOTE_VERSION);
+            let note = note.unwrap_or(Note::new(None, None));
+            match resolver.resolve(url) {
+                Ok(at) => drop(all.insert(at.url(), Directory::new(at, note, Litter::Inherited))),
+                Err(error) => outlet.report(&anyhow::Error::new(error).context("cannot clean up")),
+            }
+        }
+        Self {
+            outlet: outlet.clone(),
+            owner: Owner::new(outlet.as_ref()),
+            all,
+            unnoted: Vec::new(),
+            limit,
+        }
+    }
+
+    /// Accounts for a new temporary, unless its directory would be one too many.
+    /// [`commit`](Self::commit) must come before the temporary is created.
+    pub(crate) fn enter(
+        &mut self,
+        at: &Location,
+        note: Note,
+        temporary: &str,
+    ) -> anyhow::Result<Result<(), String>> {
+        let url = at.url();
+        if self.all.len() >= self.limit && !self.all.contains_key(&url) {
+            self.forget(|_| true)?;
+            if self.all.len() >= self.limit {
+                let limit = self.limit;
+                return Ok(Err(format!(
+                    "it needs one more directory, and `max-partitions` ({limit}) are in use"
+                )));
+            }
+        }
+        let directory = self.all.entry(url.clone());
+        let directory =
+            directory.or_insert_with(|| Directory::new(at.clone(), Note::default(), Litter::None));
+        let known = &directory.note;
+        let merged = Note::new(known.end_ms.max(note.end_ms), note.partition);
+        if merged != *known {
+            if merged.end_ms != known.end_ms {
+                directory.barrier = None;
+            }
+            directory.note = merged;
+            self.unnoted.push(url);
+        }
+        directory.live.insert(temporary.to_owned());
+        Ok(Ok(()))
+    }
+
+    /// Makes the notes of all directories entered so far durable.
+    pub(crate) fn commit(&mut self) -> anyhow::Result<()> {
+        if self.unnoted.is_empty() {
+            return Ok(());
+        }
+        let changes = self.unnoted.iter().filter_map(|url| {
+            let note = serde_json::to_vec(&self.all.get(url)?.note).ok();
+            Some((format!("{NOTE_PREFIX}{url}"), note))
+        });
+        self.outlet.note(changes.collect())?;
+        self.unnoted.clear();
+        Ok(())
+    }
+
+    fn leave(&mut self, url: &str, temporary: &str) -> Option<&mut Directory> {
+        let directory = self.all.get_mut(url)?;
+        directory.live.remove(temporary);
+        directory.used = Instant::now();
+        Some(directory)
+    }
+
+    pub(crate) fn published(&mut self, url: &str, temporary: &str) {
+        if let Some(directory) = self.leave(url, temporary) {
+            directory.owe_announcement(directory.used);
+        }
+    }
+
+    /// The temporary will never be published, and may or may not exist.
+    pub(crate) fn discarded(&mut self, url: &str, temporary: &str) {
+        if let Some(directory) = self.leave(url, temporary)
+            && directory.litter == Litter::None
+        {
+            directory.litter = Litter::CleanAt(directory.used + CLEANING_PAUSE);
+        }
+    }
+
+    /// No intent needs an earlier run's temporaries any more.
+    pub(crate) fn release_inherited(&mut self, now: Instant) {
+        let inherited = self
+            .all
+            .values_mut()
+            .filter(|d| d.litter == Litter::Inherited);
+        inherited.for_each(|directory| directory.litter = Litter::CleanAt(now));
+    }
+
+    /// Removes stray temporaries from the directories that are `due`. A failure is reported and
+    /// tried again later; after an outage, that whole file system is left for later.
+    pub(crate) fn clean(&mut self, due: impl Fn(Instant) -> bool) {
+        let mut unreachable: Vec<String> = Vec::new();
+        for directory in self.all.values_mut() {
+            if !matches!(directory.litter, Litter::CleanAt(at) if due(at)) {
+                continue;
+            }
+            let root = directory.at.storage.root().to_owned();
+            if !unreachable.contains(&root) {
+                let Err(error) = directory.clean(&self.owner) else {
+                    continue;
+                };
+                unreachable.extend(is_outage(&error).then_some(root));
+                let fault = anyhow::Error::new(error).context("cannot remove unfinished files");
+                self.outlet.report(&fault);
+            }
+            directory.litter = Litter::CleanAt(Instant::now() + CLEANING_PAUSE);
+        }
+    }
+
+    /// Forgets the directories that need nothing more, and are idle or past their time.
+    pub(crate) fn forget_idle(&mut self, now: Instant) -> anyhow::Result<()> {
+        self.forget(|directory| directory.used + IDLE <= now || directory.barrier.is_some())
+    }
+
+    pub(crate) fn forget(&mut self, wanted: impl Fn(&Directory) -> bool) -> anyhow::Result<()> {
+        let settled = self.all.extract_if(.., |_, d| d.is_settled() && wanted(d));
+        let changes: Vec<_> = settled
+            .map(|(url, _)| (format!("{NOTE_PREFIX}{url}"), None))
+            .collect();
+        match changes.is_empty() {
+            true => Ok(()),
+            false => self.outlet.note(changes),
+        }
+    }
+}
