@@ -1,8 +1,9 @@
-//! Apache Flume 1.11, and Hadoop's and Avro's readers for the files that it and we write.
+//! Apache Flume 1.11.
 
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
+pub use crate::hdfs::{Record, read_back};
 use crate::java::{Classpath, QUICK_START};
 use crate::{Process, Scratch};
 
@@ -58,33 +59,4 @@ impl Flume {
 pub fn wait_for_port(agent: &mut Process, port: u16) {
     let open = || TcpStream::connect(("127.0.0.1", port)).is_ok();
     agent.wait_until(&format!("port {port} is open"), open);
-}
-
-/// One record of a file, as Hadoop's or Avro's reader gave it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Record {
-    /// The file, relative to the directory that was read.
-    pub file: PathBuf,
-    /// The container and codec that the reader found, such as `sequence-file Text GzipCodec`.
-    pub kind: String,
-    /// A SequenceFile's key, or an Avro event's sorted headers. Empty for a line of text.
-    pub key: String,
-    pub body: String,
-}
-
-/// Every record of the files under `dir` that Hive would read, in the order of their paths.
-#[track_caller]
-pub fn read_back(scratch: &Scratch, dir: impl AsRef<Path>) -> Vec<Record> {
-    let mut command = Classpath::of("flume").java(&QUICK_START, "ReadBack");
-    let records = scratch.finish(command.arg(scratch.path(dir))).succeeds();
-    let record = |fields: serde_json::Value| {
-        let field = |index: usize| fields[index].as_str().expect("text").to_owned();
-        Record {
-            file: field(0).into(),
-            kind: field(1),
-            key: field(2),
-            body: field(3),
-        }
-    };
-    records.json_lines().into_iter().map(record).collect()
 }

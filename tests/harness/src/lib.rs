@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod flume;
+pub mod hdfs;
 pub mod java;
 pub mod plugins;
 mod process;
