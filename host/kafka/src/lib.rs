@@ -1,1 +1,14 @@
-//! The Kafka source and sink.
+//! The Kafka source and sink, on librdkafka.
+//!
+//! - The source commits an offset only once everything before it is settled.
+//! - The sink releases an event only once the brokers have acknowledged its record.
+//! - Neither allocates per record; librdkafka does.
+
+mod client;
+#[allow(unsafe_code)]
+mod native;
+mod sink;
+mod source;
+
+pub use sink::Producer;
+pub use source::Consumer;

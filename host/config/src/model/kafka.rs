@@ -154,7 +154,7 @@ pub enum OffsetReset {
     Earliest,
     /// After its newest record.
     Latest,
-    /// Nowhere: the source reports the partition and waits for an offset to be set.
+    /// Nowhere: the source fails, naming the partition, until an offset is set.
     Fail,
 }
 

@@ -1,0 +1,246 @@
+//! Turns settings into librdkafka's properties.
+//!
+//! A user's properties win over our defaults. No message shows a password or a key.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use flumewasm_config::model::kafka::{KafkaSink, KafkaSource, Mechanism, Properties, Sasl};
+use flumewasm_config::model::tls::{Tls, Verify};
+use flumewasm_event::Misconfigured;
+use rdkafka::ClientConfig;
+use rdkafka::config::{FromClientConfig, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+
+/// How long a question to the cluster may go unanswered.
+pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(5);
+
+/// What librdkafka spends on a queued record besides its value, which it does not count.
+const RECORD_OVERHEAD: u64 = 512;
+
+/// librdkafka has two names for these. It gets them in no order, so we use one throughout.
+const ALIASES: [(&str, &str); 4] = [
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("request.required.acks", "acks"),
+    ("message.timeout.ms", "delivery.timeout.ms"),
+];
+
+/// How to make a client. Key stores are read anew for each, so a reconnect sees renewed ones.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    config: ClientConfig,
+    tls: Option<Tls>,
+}
+
+impl Recipe {
+    pub(crate) fn consumer(source: &KafkaSource) -> Result<Self> {
+        let mut recipe = Self::new(
+            &source.brokers,
+            source.tls.as_ref(),
+            source.sasl.as_ref(),
+            &source.properties,
+        )?;
+        let prefetch = source.prefetch.0;
+        recipe.default("queued.max.messages.kbytes", prefetch >> 10);
+        recipe.default("queued.min.messages", prefetch / RECORD_OVERHEAD);
+        // A reply is queued whole however full the queue is, so keep it small beside the queue.
+        recipe.default("fetch.max.bytes", (prefetch / 8).max(1 << 20));
+        recipe.default("fetch.queue.backoff.ms", 5);
+        recipe.default("check.crcs", true);
+        recipe.default("topic.metadata.refresh.interval.ms", 30_000);
+        if recipe.config.get("group.protocol") != Some("consumer") {
+            // An agent that restarts after a crash waits this long for its own ghost to expire.
+            recipe.default("session.timeout.ms", 10_000);
+        }
+        recipe.set("group.id", &source.group);
+        recipe.set("enable.auto.commit", false);
+        recipe.set("enable.auto.offset.store", false);
+        recipe.set("enable.partition.eof", true);
+        // The source applies the policy itself, to report it and to store where it led.
+        recipe.set("auto.offset.reset", "error");
+        recipe.checked()
+    }
+
+    pub(crate) fn producer(sink: &KafkaSink) -> Result<Self> {
+        let mut recipe = Self::new(
+            &sink.brokers,
+            sink.tls.as_ref(),
+            sink.sasl.as_ref(),
+            &sink.properties,
+        )?;
+        // Idempotence keeps retries in order, but librdkafka refuses it beside any of these.
+        let given = |name| recipe.config.get(name);
+        let allowed = matches!(given("acks"), None | Some("all" | "-1"))
+            && given("retries").or(given("message.send.max.retries")) != Some("0")
+            && given("max.in.flight.requests.per.connection")
+                .or(given("max.in.flight"))
+                .is_none_or(|count| count.parse().is_ok_and(|count: u32| count <= 5));
+        recipe.default("enable.idempotence", allowed);
+        recipe.default("partitioner", "murmur2_random");
+        recipe.default("delivery.timeout.ms", 30_000);
+        // Only the brokers know each topic's limit. They hang up on requests past 100 MiB.
+        recipe.default("message.max.bytes", 64 << 20);
+        // Records for a missing topic hold up others for this long before they are deferred.
+        recipe.default("topic.metadata.propagation.max.ms", 3_000);
+        recipe.set("delivery.report.only.error", false);
+        recipe.checked()
+    }
+
+    fn new(
+        brokers: &[String],
+        tls: Option<&Tls>,
+        sasl: Option<&Sasl>,
+        properties: &Properties,
+    ) -> Result<Self> {
+        let mut recipe = Self {
+            config: ClientConfig::new(),
+            tls: tls.cloned(),
+        };
+        for (name, value) in properties {
+            let alias = ALIASES.iter().find(|(alias, _)| alias == name);
+            recipe.set(alias.map_or(name.as_str(), |(_, name)| name), &value.0);
+        }
+        let debugging = properties.contains_key("debug");
+        recipe.config.set_log_level(match debugging {
+            true => RDKafkaLogLevel::Debug,
+            false => RDKafkaLogLevel::Warning,
+        });
+        recipe.default("bootstrap.servers", brokers.join(","));
+        recipe.default("client.id", "flumewasm");
+        recipe.default("socket.keepalive.enable", true);
+        recipe.default("reconnect.backoff.max.ms", 2_000);
+        let protocol = match (sasl, tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        recipe.default("security.protocol", protocol);
+        sasl.map(|sasl| recipe.log_in(sasl)).transpose()?;
+        Ok(recipe)
+    }
+
+    fn log_in(&mut self, sasl: &Sasl) -> Result<()> {
+        let mechanism = match sasl.mechanism {
+            Mechanism::Plain => "PLAIN",
+            Mechanism::ScramSha256 => "SCRAM-SHA-256",
+            Mechanism::ScramSha512 => "SCRAM-SHA-512",
+            Mechanism::Gssapi => return self.log_in_with_kerberos(sasl),
+        };
+        self.default("sasl.mechanism", mechanism);
+        if let (Some(username), Some(password)) = (&sasl.username, &sasl.password) {
+            self.default("sasl.username", username);
+            self.default("sasl.password", &password.0);
+        }
+        Ok(())
+    }
+
+    fn log_in_with_kerberos(&mut self, sasl: &Sasl) -> Result<()> {
+        ensure!(
+            cfg!(feature = "gssapi"),
+            "this build cannot log in to Kafka with Kerberos: install one made with \
+             `--features gssapi`"
+        );
+        self.default("sasl.mechanism", "GSSAPI");
+        let service = sasl.service.as_deref().unwrap_or("kafka");
+        self.default("sasl.kerberos.service.name", service);
+        let (Some(keytab), Some(principal)) = (&sasl.keytab, &sasl.principal) else {
+            self.default("sasl.kerberos.min.time.before.relogin", 0);
+            return Ok(());
+        };
+        let keytab = keytab.to_str().context("`sasl.keytab` is not UTF-8")?;
+        // librdkafka pastes both into a shell command.
+        ensure!(
+            !keytab.contains('\'') && !principal.contains('\''),
+            "`sasl.keytab` and `sasl.principal` cannot contain a single quote"
+        );
+        self.default("sasl.kerberos.keytab", keytab);
+        self.default("sasl.kerberos.principal", principal);
+        self.default(
+            "sasl.kerberos.kinit.cmd",
+            "kinit -k -t '%{sasl.kerberos.keytab}' -- '%{sasl.kerberos.principal}'",
+        );
+        Ok(())
+    }
+
+    fn secure(&mut self, tls: &Tls) -> Result<()> {
+        let pem = flumewasm_tls::pem(tls)?;
+        match pem.authorities {
+            Some(authorities) => self.default("ssl.ca.pem", authorities),
+            None if self.config.get("ssl.ca.pem").is_some() => {}
+            None => self.default("ssl.ca.location", "probe"),
+        }
+        if let Some((chain, key)) = pem.identity {
+            self.default("ssl.certificate.pem", chain);
+            self.default("ssl.key.pem", key);
+        }
+        if let Some(ciphers) = &tls.ciphers {
+            self.default("ssl.cipher.suites", ciphers);
+        }
+        if tls.verify != Verify::Full {
+            self.default("ssl.endpoint.identification.algorithm", "none");
+        }
+        let verified = tls.verify != Verify::None;
+        self.default("enable.ssl.certificate.verification", verified);
+        Ok(())
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl ToString) {
+        self.config.set(name, value.to_string());
+    }
+
+    fn default(&mut self, name: &str, value: impl ToString) {
+        if self.config.get(name).is_none() {
+            self.set(name, value);
+        }
+    }
+
+    fn checked(self) -> Result<Self> {
+        self.config.create_native_config().map_err(explain)?;
+        Ok(self)
+    }
+
+    /// The cluster's name in messages.
+    pub(crate) fn cluster(&self) -> String {
+        let brokers = self.config.get("bootstrap.servers").unwrap_or_default();
+        format!("Kafka at {brokers}")
+    }
+
+    /// How often to look for new and recreated topics.
+    pub(crate) fn survey_interval(&self) -> Duration {
+        let given = self.config.get("topic.metadata.refresh.interval.ms");
+        let millis = given.and_then(|text| text.parse().ok());
+        Duration::from_millis(millis.unwrap_or(30_000).max(100))
+    }
+
+    /// Reads the key stores.
+    pub(crate) fn complete(&self) -> Result<ClientConfig> {
+        let mut recipe = self.clone();
+        if let Some(tls) = &self.tls {
+            recipe.secure(tls).map_err(misconfigured)?;
+        }
+        Ok(recipe.config)
+    }
+
+    /// Makes a client, which connects in the background.
+    pub(crate) fn create<T: FromClientConfig>(&self) -> Result<T> {
+        let created = self.complete()?.create();
+        created.map_err(|error| misconfigured(explain(error)))
+    }
+}
+
+fn misconfigured(error: anyhow::Error) -> anyhow::Error {
+    Misconfigured(format!("{error:#}")).into()
+}
+
+/// rdkafka's own message for a refused property quotes its value, which may be a password.
+fn explain(error: KafkaError) -> anyhow::Error {
+    match error {
+        KafkaError::ClientConfig(_, reason, name, _) => {
+            anyhow!("librdkafka refuses the property `{name}`: {reason}")
+        }
+        KafkaError::ClientCreation(reason) => anyhow!("librdkafka refuses the settings: {reason}"),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,268 @@
+//! A member of a consumer group, whose rebalances arrive as values and not as callbacks.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char};
+use std::ops::Deref;
+use std::ptr;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as sys;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::types::{RDKafkaAdminOp, RDKafkaErrorCode, RDKafkaRespErr};
+
+use super::{Event, Fault, Queue, bytes, text};
+use crate::client::{REQUEST_TIME, Recipe};
+
+/// A topic and one of its partitions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) topic: String,
+    pub(crate) partition: i32,
+}
+
+/// What a poll brings. A rebalance waits for its answer: a call that assigns or unassigns.
+pub(crate) enum News<'a> {
+    Record(Record<'a>),
+    Assigned(Vec<Place>),
+    Revoked(Vec<Place>),
+    /// With the partition and offset that it concerns, if it concerns one.
+    Fault(Fault, Option<(Place, i64)>),
+}
+
+/// A fetched record. It pins the whole reply that it came in, so do not keep it.
+pub(crate) struct Record<'a> {
+    message: *const sys::rd_kafka_message_t,
+    _event: Event<'a>,
+}
+
+impl Record<'_> {
+    fn message(&self) -> &sys::rd_kafka_message_t {
+        // SAFETY: the event owns the message.
+        unsafe { &*self.message }
+    }
+
+    pub(crate) fn topic(&self) -> &[u8] {
+        // SAFETY: the message holds a reference to its topic, which owns the name.
+        unsafe { CStr::from_ptr(sys::rd_kafka_topic_name(self.message().rkt)) }.to_bytes()
+    }
+
+    pub(crate) fn partition(&self) -> i32 {
+        self.message().partition
+    }
+
+    pub(crate) fn offset(&self) -> u64 {
+        self.message().offset as u64
+    }
+
+    pub(crate) fn key(&self) -> Option<&[u8]> {
+        // SAFETY: the event keeps the buffer that the key is in.
+        unsafe { bytes(self.message().key, self.message().key_len) }
+    }
+
+    /// A null value is empty.
+    pub(crate) fn value(&self) -> &[u8] {
+        // SAFETY: the event keeps the buffer that the value is in.
+        unsafe { bytes(self.message().payload, self.message().len) }.unwrap_or_default()
+    }
+
+    pub(crate) fn time_ms(&self) -> Option<i64> {
+        // SAFETY: the message is live, and the second argument is optional.
+        let time = unsafe { sys::rd_kafka_message_timestamp(self.message, ptr::null_mut()) };
+        (time >= 0).then_some(time)
+    }
+
+    /// The value of the last header of this name.
+    pub(crate) fn header(&self, name: &CStr) -> Option<&[u8]> {
+        const FOUND: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+        let (mut headers, mut value, mut length) = (ptr::null_mut(), ptr::null(), 0);
+        // SAFETY: the message owns its headers, and each result is read only after a success.
+        unsafe {
+            let found = sys::rd_kafka_message_headers(self.message, &mut headers) == FOUND
+                && sys::rd_kafka_header_get_last(headers, name.as_ptr(), &mut value, &mut length)
+                    == FOUND;
+            found.then(|| bytes(value, length))?
+        }
+    }
+}
+
+/// A consumer. Use [`poll`](Self::poll) and [`commit`](Self::commit) in place of rdkafka's.
+pub(crate) struct Member {
+    // Fields drop in this order.
+    news: Queue,
+    commits: Queue,
+    client: BaseConsumer,
+}
+
+impl Deref for Member {
+    type Target = BaseConsumer;
+
+    fn deref(&self) -> &BaseConsumer {
+        &self.client
+    }
+}
+
+impl Member {
+    pub(crate) fn new(recipe: &Recipe) -> Result<Self> {
+        let client: BaseConsumer = recipe.create()?;
+        let handle = client.client().native_ptr();
+        // SAFETY: the client is live.
+        let news = unsafe { sys::rd_kafka_queue_get_consumer(handle) };
+        ensure!(!news.is_null(), "a consumer needs a group");
+        Ok(Self {
+            news: Queue(news),
+            // SAFETY: the client is live.
+            commits: Queue(unsafe { sys::rd_kafka_queue_new(handle) }),
+            client,
+        })
+    }
+
+    fn handle(&self) -> *mut sys::rd_kafka_t {
+        self.client.client().native_ptr()
+    }
+
+    /// `None` may come before the time is up.
+    #[inline]
+    pub(crate) fn poll(&self, patience: Duration) -> Option<News<'_>> {
+        let event = self.news.poll(patience)?;
+        match event.kind() {
+            sys::RD_KAFKA_EVENT_FETCH => Some(News::Record(Record {
+                message: event.next_message()?,
+                _event: event,
+            })),
+            sys::RD_KAFKA_EVENT_REBALANCE => {
+                let places = elements(&event).iter().map(place).collect();
+                Some(match event.code() {
+                    RDKafkaErrorCode::AssignPartitions => News::Assigned(places),
+                    _ => News::Revoked(places),
+                })
+            }
+            sys::RD_KAFKA_EVENT_ERROR => {
+                // SAFETY: the event is live. The partition, if any, is ours to read and destroy.
+                let concerned = unsafe {
+                    let element = sys::rd_kafka_event_topic_partition(event.ptr());
+                    let concerned = element.as_ref().map(|it| (place(it), it.offset));
+                    if concerned.is_some() {
+                        sys::rd_kafka_topic_partition_destroy(element);
+                    }
+                    concerned
+                };
+                Some(News::Fault(event.fault(), concerned))
+            }
+            _ => None,
+        }
+    }
+
+    /// Sends a commit, whose outcome [`committed`](Self::committed) tells.
+    pub(crate) fn commit(&self, offsets: &TopicPartitionList) -> Result<(), RDKafkaErrorCode> {
+        let (offsets, replies) = (offsets.ptr(), self.commits.0);
+        // SAFETY: all three are live, and the list is copied.
+        let code = unsafe {
+            sys::rd_kafka_commit_queue(self.handle(), offsets, replies, None, ptr::null_mut())
+        };
+        success(code.into())
+    }
+
+    /// The outcome of the oldest unanswered commit, once there is one.
+    pub(crate) fn committed(&self, patience: Duration) -> Option<Result<(), RDKafkaErrorCode>> {
+        let event = self.commits.poll(patience)?;
+        // The event itself has an error only when every partition failed.
+        let mut each = elements(&event).iter().map(|element| element.err.into());
+        Some(success(event.code()).and_then(|()| each.try_for_each(success)))
+    }
+
+    /// The offset after a partition's last record, as of the latest fetch.
+    pub(crate) fn known_end(&self, place: &Place) -> Option<u64> {
+        let topic = CString::new(place.topic.as_str()).ok()?;
+        let (mut low, mut high) = (-1, -1);
+        // SAFETY: every pointer is live for the call.
+        unsafe {
+            let (handle, topic) = (self.handle(), topic.as_ptr());
+            sys::rd_kafka_get_watermark_offsets(handle, topic, place.partition, &mut low, &mut high)
+        };
+        u64::try_from(high).ok()
+    }
+
+    /// Each topic's id as Kafka's tools show it, or why it has none. Creates no topic.
+    /// Brokers before 2.8 have no ids, and give the same one for every topic.
+    pub(crate) fn topic_ids<'a>(
+        &self,
+        distinct_topics: impl Iterator<Item = &'a str>,
+    ) -> Result<BTreeMap<String, Result<String, RDKafkaErrorCode>>> {
+        let names: Vec<CString> = distinct_topics
+            .map(CString::new)
+            .collect::<Result<_, _>>()?;
+        let mut pointers: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
+        let operation = RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+        let millis = REQUEST_TIME.as_millis() as i32;
+        // SAFETY: the request copies the options and the names, so both may then be destroyed.
+        let replies = unsafe {
+            let replies = Queue(sys::rd_kafka_queue_new(self.handle()));
+            let options = sys::rd_kafka_AdminOptions_new(self.handle(), operation);
+            sys::rd_kafka_AdminOptions_set_request_timeout(options, millis, ptr::null_mut(), 0);
+            let topics =
+                sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), names.len());
+            sys::rd_kafka_DescribeTopics(self.handle(), topics, options, replies.0);
+            sys::rd_kafka_TopicCollection_destroy(topics);
+            sys::rd_kafka_AdminOptions_destroy(options);
+            replies
+        };
+        let event = replies.poll(2 * REQUEST_TIME).context("no answer")?;
+        success(event.code())?;
+        let mut count = 0;
+        // SAFETY: this queue gets no other kind of event, and the event owns all that is read.
+        unsafe {
+            let result = sys::rd_kafka_event_DescribeTopics_result(event.ptr());
+            let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+            let describe = |index| {
+                let topic = *topics.add(index);
+                let code = sys::rd_kafka_error_code(sys::rd_kafka_TopicDescription_error(topic));
+                let id = success(code.into()).map(|()| {
+                    let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+                    let id = text(sys::rd_kafka_Uuid_base64str(id));
+                    id.replace('+', "-").replace('/', "_")
+                });
+                let name = text(sys::rd_kafka_TopicDescription_name(topic));
+                (name.into_owned(), id)
+            };
+            Ok((0..count).map(describe).collect())
+        }
+    }
+
+    /// Leaves the group. If the brokers do not answer in time, that goes on in the background.
+    pub(crate) fn close(self) {
+        let (closing, closed) = mpsc::channel::<()>();
+        let closer = std::thread::Builder::new().name("kafka-close".into());
+        if closer.spawn(move || drop((self, closing))).is_ok() {
+            // The answer is always an error: a timeout, or that the sender is gone.
+            closed.recv_timeout(REQUEST_TIME).ok();
+        }
+    }
+}
+
+fn success(code: RDKafkaErrorCode) -> Result<(), RDKafkaErrorCode> {
+    (code == RDKafkaErrorCode::NoError)
+        .then_some(())
+        .ok_or(code)
+}
+
+/// The partitions of a rebalance or of a commit's outcome.
+fn elements<'a>(event: &'a Event<'_>) -> &'a [sys::rd_kafka_topic_partition_t] {
+    // SAFETY: the event owns the list, if it has one, and the list has `cnt` elements.
+    unsafe {
+        match sys::rd_kafka_event_topic_partition_list(event.ptr()).as_ref() {
+            Some(list) if list.cnt > 0 => std::slice::from_raw_parts(list.elems, list.cnt as usize),
+            _ => &[],
+        }
+    }
+}
+
+fn place(element: &sys::rd_kafka_topic_partition_t) -> Place {
+    Place {
+        // SAFETY: only librdkafka's elements come here, and each owns its topic's name.
+        topic: unsafe { text(element.topic) }.into_owned(),
+        partition: element.partition,
+    }
+}

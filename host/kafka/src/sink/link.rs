@@ -1,0 +1,263 @@
+//! The records under way to one cluster, and what becomes of each.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use flumewasm_event::{EventSet, Outlet, Progress, Taken};
+use rdkafka::types::RDKafkaErrorCode as Code;
+
+use super::encode::Encoder;
+use crate::client::Recipe;
+use crate::native::Sender;
+
+/// A batch waits while earlier ones of this many bytes are unanswered.
+pub(super) const WINDOW_BYTES: usize = 4 << 20;
+
+/// What librdkafka spends on a queued record besides its content.
+const RECORD_OVERHEAD: usize = 256;
+
+/// librdkafka never forgets a topic, so the client is replaced once it has met this many.
+const MAX_TOPICS: usize = 1000;
+
+const WAIT: Duration = Duration::from_millis(20);
+
+/// A batch with records that are not yet answered.
+struct Flight {
+    taken: Taken,
+    sent: Instant,
+    unanswered: usize,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Batched,
+    Alone,
+}
+
+pub(super) struct Link {
+    recipe: Recipe,
+    outlet: Arc<dyn Outlet>,
+    batched: Sender,
+    /// Sends one record to a request. Made when first needed.
+    alone: Option<Sender>,
+    topics: HashSet<CString>,
+    /// By the tag of the first record. Each record's tag is one more than the last one's.
+    flights: BTreeMap<usize, Flight>,
+    next_tag: usize,
+    /// The answers that are not yet acted on.
+    answers: Vec<(usize, Route, Code)>,
+    collected: Instant,
+    acknowledged: Option<Instant>,
+    /// Why a connection failed, if one has since the last acknowledgement.
+    cause: Option<String>,
+}
+
+impl Link {
+    pub(super) fn new(batched: Sender, recipe: Recipe, outlet: Arc<dyn Outlet>) -> Self {
+        Self {
+            recipe,
+            outlet,
+            batched,
+            alone: None,
+            topics: HashSet::new(),
+            flights: BTreeMap::new(),
+            next_tag: 0,
+            answers: Vec::new(),
+            collected: Instant::now(),
+            acknowledged: None,
+            cause: None,
+        }
+    }
+
+    /// When answers were last collected, if any are still to come.
+    pub(super) fn waiting_since(&self) -> Option<Instant> {
+        (!self.flights.is_empty()).then_some(self.collected)
+    }
+
+    pub(super) fn write(
+        &mut self,
+        taken: &Taken,
+        encoder: &mut Encoder,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        if taken.indexes.is_empty() {
+            return Ok(());
+        }
+        self.drain(WINDOW_BYTES, encoder, progress)?;
+        if self.topics.len() > MAX_TOPICS {
+            self.drain(0, encoder, progress)?;
+            (self.batched, self.alone) = (Sender::new(&self.recipe)?, None);
+            self.topics.clear();
+        }
+        let tags = self.next_tag..self.next_tag + taken.indexes.len();
+        self.next_tag = tags.end;
+        let sizes = taken.iter().map(|(_, event)| event.size());
+        let flight = Flight {
+            taken: taken.clone(),
+            sent: Instant::now(),
+            unanswered: tags.len(),
+            bytes: sizes.sum::<usize>() + tags.len() * RECORD_OVERHEAD,
+        };
+        self.flights.insert(tags.start, flight);
+        for tag in tags {
+            self.send(tag, Route::Batched, encoder, progress)?;
+        }
+        self.collect(Duration::ZERO, encoder, progress)
+    }
+
+    /// Waits until no more than `bytes` are unanswered. Every record times out in the end.
+    pub(super) fn drain(
+        &mut self,
+        bytes: usize,
+        encoder: &mut Encoder,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        while self.flights.values().map(|it| it.bytes).sum::<usize>() > bytes {
+            self.collect(WAIT, encoder, progress)?;
+        }
+        Ok(())
+    }
+
+    fn flight(&self, tag: usize) -> Result<(&Flight, u32)> {
+        let found = self.flights.range(..=tag).next_back();
+        found
+            .and_then(|(first, flight)| Some((flight, *flight.taken.indexes.get(tag - first)?)))
+            .ok_or_else(|| anyhow!("librdkafka answered for a record that is not under way"))
+    }
+
+    /// Notes that a record needs no further answer, and returns its event's number.
+    fn land(&mut self, tag: usize) -> Result<u64> {
+        let (flight, index) = self.flight(tag)?;
+        let number = flight.taken.first + u64::from(index);
+        if let Some((&first, flight)) = self.flights.range_mut(..=tag).next_back() {
+            flight.unanswered -= 1;
+            if flight.unanswered == 0 {
+                self.flights.remove(&first);
+            }
+        }
+        Ok(number)
+    }
+
+    fn send(
+        &mut self,
+        tag: usize,
+        route: Route,
+        encoder: &mut Encoder,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        if route == Route::Alone && self.alone.is_none() {
+            let mut recipe = self.recipe.clone();
+            recipe.set("batch.num.messages", 1);
+            // An idempotent producer starts a new epoch after every refusal.
+            recipe.set("enable.idempotence", false);
+            self.alone = Some(Sender::new(&recipe)?);
+        }
+        let (flight, index) = self.flight(tag)?;
+        let batch = flight.taken.batch.clone();
+        let reason = loop {
+            let record = match encoder.encode(batch.event(index as usize)) {
+                Ok(record) => record,
+                Err(reason) => break reason,
+            };
+            if !self.topics.contains(record.topic) {
+                self.topics.insert(record.topic.to_owned());
+            }
+            let alone = self.alone.as_ref().filter(|_| route == Route::Alone);
+            let sender = alone.unwrap_or(&self.batched);
+            match sender.send(record, tag) {
+                Ok(()) => return Ok(()),
+                Err(Code::QueueFull) if !sender.is_idle() => self.listen(WAIT)?,
+                Err(Code::QueueFull) => break "it is larger than the producer's queue".into(),
+                // The client's refusal concerns this record only.
+                Err(code) => {
+                    self.answers.push((tag, Route::Alone, code));
+                    return Ok(());
+                }
+            }
+        };
+        progress.rejected.push((self.land(tag)?, reason));
+        Ok(())
+    }
+
+    /// Adds to `answers`, and reports faults.
+    fn listen(&mut self, patience: Duration) -> Result<()> {
+        let answers = &mut self.answers;
+        let patience = if answers.is_empty() {
+            patience
+        } else {
+            patience.min(Duration::from_millis(1))
+        };
+        let mut faults = (self.batched).poll(patience, |tag, code| {
+            answers.push((tag, Route::Batched, code));
+        });
+        if let Some(alone) = &self.alone {
+            let answer = |tag, code| answers.push((tag, Route::Alone, code));
+            faults.extend(alone.poll(Duration::ZERO, answer));
+        }
+        for fault in faults.into_iter().filter(|fault| fault.has_cause()) {
+            if fault.code == Code::Fatal {
+                bail!(fault.reason);
+            }
+            let error = anyhow!("{}", fault.reason).context(self.recipe.cluster());
+            self.outlet.report(&error);
+            self.cause = Some(fault.reason);
+        }
+        Ok(())
+    }
+
+    /// Acts on the answers that have come, or that come within `patience`.
+    pub(super) fn collect(
+        &mut self,
+        patience: Duration,
+        encoder: &mut Encoder,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        // What was acknowledged is passed on even after a fault, so that it is not sent twice.
+        let mut outcome = self.listen(patience);
+        self.collected = Instant::now();
+        let mut deferred: BTreeMap<String, EventSet> = BTreeMap::new();
+        for (tag, route, code) in std::mem::take(&mut self.answers) {
+            if code == Code::NoError {
+                progress.delivered.insert(self.land(tag)?);
+                (self.acknowledged, self.cause) = (Some(self.collected), None);
+                continue;
+            }
+            let (flight, index) = self.flight(tag)?;
+            let event = flight.taken.batch.event(index as usize);
+            let is_own_fault = match code {
+                Code::MessageSizeTooLarge
+                | Code::MessageBatchTooLarge
+                | Code::InvalidMessage
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp => true,
+                Code::UnknownPartition => encoder.names_partition(event),
+                _ => false,
+            };
+            let topic = encoder.topic(event).unwrap_or_default();
+            if is_own_fault && route == Route::Batched && code != Code::UnknownPartition {
+                self.outlet.count("sent_alone", 1);
+                self.send(tag, Route::Alone, encoder, progress)?;
+            } else if is_own_fault {
+                let size = event.size();
+                let reason = format!("the topic `{topic}` refuses this {size}-byte event: {code}");
+                progress.rejected.push((self.land(tag)?, reason));
+            } else if code == Code::MessageTimedOut && self.acknowledged < Some(flight.sent) {
+                // Nothing gets through, so another sink of a group should take over.
+                let cause = self.cause.as_deref().unwrap_or("no broker answers");
+                outcome = outcome.and_then(|()| bail!("no record is acknowledged: {cause}"));
+            } else {
+                let reason = format!("cannot write to the topic `{topic}`: {code}");
+                deferred.entry(reason).or_default().insert(self.land(tag)?);
+            }
+        }
+        for (reason, events) in deferred {
+            let error = anyhow!(reason).context(self.recipe.cluster());
+            progress.deferred.push((events, error));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,211 @@
+//! Takes up the partitions that the group has assigned.
+//!
+//! A claim is safe to interrupt at any step, by a fault or a crash, and to begin again.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flumewasm_config::model::kafka::OffsetReset;
+use flumewasm_event::{Misconfigured, Reading};
+use rdkafka::consumer::Consumer;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::partition::{self, Claim, Partition};
+use super::resume::{self, Committed, Resume};
+use super::session::{STEP, Session};
+use crate::client::REQUEST_TIME;
+
+/// A claim in the making.
+struct Plan {
+    /// The partition's place in the session's list.
+    index: usize,
+    topic_id: String,
+    resume: Resume,
+    /// Unknown while the policy's offset has not been looked up.
+    start: Option<u64>,
+}
+
+impl Session<'_> {
+    /// Claims what it can of the unclaimed partitions. Nothing may be waiting to be submitted.
+    pub(super) fn claim(&mut self) -> Result<()> {
+        let mut plans = self.plan()?;
+        // A partition without a leader must not hold back those that need no lookup.
+        let looked_up = self.look_up(&mut plans);
+        let is_ready = |plan: &Plan| {
+            let stop_is_known = self.stops.contains_key(&self.partitions[plan.index].key);
+            plan.start.is_some() && (stop_is_known || !self.intake.once())
+        };
+        plans.retain(is_ready);
+        if !plans.is_empty() {
+            self.take_up(&plans)?;
+        }
+        looked_up?;
+        match self.partitions.iter().find(|it| it.claim.is_none()) {
+            Some(left) => bail!("cannot find where to begin in {}", left.key),
+            None => Ok(()),
+        }
+    }
+
+    fn plan(&self) -> Result<Vec<Plan>> {
+        let unclaimed = || {
+            let all = self.partitions.iter().enumerate();
+            all.filter(|(_, it)| it.claim.is_none())
+        };
+        let topics: BTreeSet<&str> = unclaimed().map(|(_, it)| &*it.place.topic).collect();
+        let ids = self.member.topic_ids(topics.into_iter());
+        let ids = ids.context("cannot look up the topics")?;
+        let asked = partition::list(unclaimed().map(|(_, it)| (&it.place, Offset::Invalid)));
+        let answers = self.member.committed_offsets(asked, REQUEST_TIME);
+        let answers = answers.context("cannot read the group's offsets")?;
+        let logged = self.intake.positions();
+
+        let plan = |(index, it): (usize, &Partition)| {
+            let topic_id = ids.get(&it.place.topic)?.clone().ok()?;
+            let answer = answers.find_partition(&it.place.topic, it.place.partition)?;
+            answer.error().ok()?;
+            let committed = partition::answer(&answers, &it.place).map(|offset| Committed {
+                offset,
+                ours: answer.metadata() == self.intake.agent_id(),
+            });
+            let group = &self.settings.group;
+            let resume = match Resume::decide(committed, logged.get(&it.key), &topic_id, group) {
+                Resume::Recreated => Resume::Recreated,
+                decided => it.forced.unwrap_or(decided),
+            };
+            let start = match resume {
+                Resume::At(start) | Resume::Set(start) | Resume::Truncated(start) => Some(start),
+                Resume::New | Resume::Recreated | Resume::OutOfRange(_) => None,
+            };
+            Some(Plan {
+                index,
+                topic_id,
+                resume,
+                start,
+            })
+        };
+        Ok(unclaimed().filter_map(plan).collect())
+    }
+
+    /// Asks the leaders where the policy leads, and where `--once` will stop.
+    fn look_up(&mut self, plans: &mut [Plan]) -> Result<()> {
+        if let Some(lost) = plans.iter().find(|plan| plan.start.is_none()) {
+            let edge = match self.settings.offset_reset {
+                OffsetReset::Earliest => Offset::Beginning,
+                OffsetReset::Latest => Offset::End,
+                OffsetReset::Fail => bail!(Misconfigured(format!(
+                    "{}, and `offset-reset` is `fail`: give the group an offset, or set one with \
+                     `flumewasm positions`",
+                    self.describe(lost)
+                ))),
+            };
+            let lost = plans.iter().filter(|plan| plan.start.is_none());
+            let edges = self.edges(lost.map(|plan| plan.index), edge)?;
+            for plan in plans.iter_mut().filter(|plan| plan.start.is_none()) {
+                plan.start = partition::answer(&edges, &self.partitions[plan.index].place);
+            }
+        }
+        if self.intake.once() && !plans.is_empty() {
+            let ends = self.edges(plans.iter().map(|plan| plan.index), Offset::End)?;
+            for it in &self.partitions {
+                if let Some(end) = partition::answer(&ends, &it.place) {
+                    self.stops.entry(it.key.clone()).or_insert(end);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The first or last offsets of these partitions.
+    pub(super) fn edges(
+        &self,
+        indexes: impl Iterator<Item = usize>,
+        edge: Offset,
+    ) -> Result<TopicPartitionList> {
+        let asked = partition::list(indexes.map(|index| (&self.partitions[index].place, edge)));
+        let answers = self.member.offsets_for_times(asked, REQUEST_TIME);
+        answers.context("cannot ask the partitions' leaders for offsets")
+    }
+
+    fn take_up(&mut self, plans: &[Plan]) -> Result<()> {
+        let starts = || plans.iter().filter_map(|plan| Some((plan, plan.start?)));
+        let logged = self.intake.positions();
+        let mut moves = Reading::default();
+        for (plan, start) in starts().filter(|(plan, _)| plan.resume.is_stored_first()) {
+            let identity = resume::identity(&plan.topic_id, &self.settings.group);
+            let (key, position) = self.partitions[plan.index].position(start, identity);
+            if logged.get(&key) != position.as_ref() {
+                moves.positions.push((key, position));
+            }
+        }
+        if !moves.is_empty() {
+            self.intake.submit(&moves, STEP)?;
+        }
+        // Told now, since a later attempt finds the stored start and nothing to tell.
+        self.announce(plans);
+        let settled = self.intake.settle(REQUEST_TIME);
+        ensure!(settled, "reading waits for the sinks to publish");
+
+        let offset = |(plan, start): (&Plan, u64)| {
+            (&self.partitions[plan.index].place, partition::at(start))
+        };
+        let offsets = partition::list(starts().map(offset));
+        let committed = self.commit_now(offsets.clone());
+        committed.context("cannot commit offsets")?;
+        for (plan, start) in starts() {
+            let it = &mut self.partitions[plan.index];
+            let stop = self.stops.get(&it.key).copied();
+            it.forced = None;
+            it.claim = Some(Claim {
+                topic_id: plan.topic_id.clone(),
+                next: start,
+                // A start past the end must be fetched, for the broker to refuse it.
+                stop: stop.map(|stop| if start > stop { u64::MAX } else { stop }),
+                end: stop,
+                submitted: None,
+                committed: Some(start),
+            });
+        }
+        self.fetch(&offsets)
+    }
+
+    /// Tells of each start that skips or repeats records, or may surprise.
+    fn announce(&self, plans: &[Plan]) {
+        let name = self.intake.name();
+        for plan in plans {
+            let start = plan.start.unwrap_or_default();
+            match plan.resume {
+                Resume::At(_) | Resume::New => {}
+                Resume::Set(_) => tracing::info!("source {name}: {}", self.describe(plan)),
+                Resume::Recreated | Resume::OutOfRange(_) | Resume::Truncated(_) => {
+                    let told = format!("{}; reading goes on at {start}", self.describe(plan));
+                    self.intake.count("offset_resets", 1);
+                    // Logged as well as reported, since reports are rate-limited.
+                    tracing::warn!("source {name}: {told}");
+                    self.intake.report(&anyhow!(told));
+                }
+            }
+        }
+        let skips = |plan: &Plan| plan.resume == Resume::New && plan.start != Some(0);
+        let at_latest = self.settings.offset_reset == OffsetReset::Latest;
+        if self.intake.once() && at_latest && plans.iter().any(skips) {
+            tracing::warn!(
+                "source {name}: the group `{}` is new and begins at the latest offset, so nothing \
+                 that the topics hold now is read; to read it, use another group with the offset \
+                 reset `earliest`",
+                self.settings.group
+            );
+        }
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        let key = &self.partitions[plan.index].key;
+        match plan.resume {
+            Resume::At(offset) => format!("{key} is at offset {offset}"),
+            Resume::Set(offset) => format!("{key} was set to offset {offset}"),
+            Resume::New => format!("the group has no offset for {key}"),
+            Resume::Recreated => format!("the topic of {key} was deleted and created again"),
+            Resume::OutOfRange(offset) => format!("offset {offset} of {key} is out of range"),
+            Resume::Truncated(_) => format!("a new leader has truncated {key}"),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Commits offsets under this agent's id, one commit at a time so that none overtakes another.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::partition::{self, Partition};
+use super::session::Session;
+use crate::client::REQUEST_TIME;
+
+/// How long sinks get to publish before a partition is given up regardless.
+const SETTLE_TIME: Duration = Duration::from_secs(30);
+
+/// Whether a commit failed only because the group is changing, which is no fault.
+pub(super) fn is_rebalance(error: &anyhow::Error) -> bool {
+    use RDKafkaErrorCode::{IllegalGeneration, RebalanceInProgress, StaleMemberEpoch};
+    let code = error.downcast_ref();
+    matches!(
+        code,
+        Some(RebalanceInProgress | IllegalGeneration | StaleMemberEpoch)
+    )
+}
+
+impl Session<'_> {
+    /// Sends what has settled since the last commit, unless that is still unanswered.
+    pub(super) fn commit_in_passing(&mut self) {
+        let outcome = match self.await_commit(Duration::ZERO) {
+            None => return,
+            Some(outcome) => outcome.and_then(|()| self.send_settled()),
+        };
+        if let Err(error) = outcome
+            && !is_rebalance(&error)
+        {
+            self.report(error.context("cannot commit offsets"));
+        }
+    }
+
+    /// Settles and commits all that was submitted, before partitions are given up.
+    pub(super) fn hand_over(&mut self) {
+        if self.partitions.iter().all(|it| it.claim.is_none()) {
+            return;
+        }
+        let settled = self.intake.settle(SETTLE_TIME);
+        // If the commit under way fails, its offsets are sent again.
+        let committed = match self.await_commit(REQUEST_TIME) {
+            Some(_) => self.send_settled().and_then(|()| self.confirm_commit()),
+            None => Err(anyhow::anyhow!("no answer")),
+        };
+        let cause = match committed {
+            Err(error) => format!("its offsets could not be committed ({error:#})"),
+            Ok(()) if !settled => "its sinks have not published everything".into(),
+            Ok(()) => return,
+        };
+        let name = self.intake.name();
+        tracing::warn!(
+            "source {name} gives up partitions though {cause}: another agent may repeat some events"
+        );
+    }
+
+    /// Commits these offsets and waits for the answer.
+    pub(super) fn commit_now(&mut self, offsets: TopicPartitionList) -> Result<()> {
+        let earlier = self.await_commit(REQUEST_TIME);
+        drop(earlier.context("an earlier commit has no answer")?);
+        self.send(offsets)?;
+        self.confirm_commit()
+    }
+
+    fn confirm_commit(&mut self) -> Result<()> {
+        self.await_commit(REQUEST_TIME).context("no answer")?
+    }
+
+    fn send_settled(&mut self) -> Result<()> {
+        let behind = |it: &Partition| {
+            let claim = it.claim.as_ref();
+            claim.is_some_and(|claim| claim.committed != Some(claim.next))
+        };
+        if !self.partitions.iter().any(behind) {
+            return Ok(());
+        }
+        let (ticket, positions) = (self.intake.settled(), self.intake.settled_positions());
+        let changed = self.partitions.iter_mut().filter_map(|it| {
+            let claim = it.claim.as_mut()?;
+            claim.submitted.filter(|&(_, first)| first <= ticket)?;
+            let offset = positions.get(&it.key)?.offset;
+            let is_news = claim.committed.replace(offset) != Some(offset);
+            is_news.then_some((&it.place, partition::at(offset)))
+        });
+        let changed: Vec<(_, Offset)> = changed.collect();
+        let offsets = partition::list(changed.into_iter());
+        self.send(offsets)
+    }
+
+    fn send(&mut self, offsets: TopicPartitionList) -> Result<()> {
+        if offsets.count() > 0 {
+            for mut element in offsets.elements() {
+                element.set_metadata(self.intake.agent_id());
+            }
+            self.member.commit(&offsets)?;
+            self.committing = true;
+        }
+        Ok(())
+    }
+
+    /// The outcome of the commit under way, if one is. `None` means that it is still unanswered.
+    fn await_commit(&mut self, patience: Duration) -> Option<Result<()>> {
+        if !self.committing {
+            return Some(Ok(()));
+        }
+        let outcome = self.member.committed(patience)?;
+        self.committing = false;
+        if outcome.is_err() {
+            let claims = self.partitions.iter_mut().flat_map(|it| &mut it.claim);
+            claims.for_each(|claim| claim.committed = None);
+        }
+        Some(outcome.map_err(Into::into))
+    }
+}

@@ -1,0 +1,91 @@
+//! Gains and gives up partitions, under either of Kafka's protocols: the eager one replaces the
+//! whole assignment each time, and the cooperative one adds to it and takes from it.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{Consumer, RebalanceProtocol};
+
+use super::partition::{self, Partition};
+use super::session::Session;
+use crate::native::Place;
+
+impl Session<'_> {
+    fn is_cooperative(&self) -> bool {
+        let protocol = self.member.rebalance_protocol();
+        matches!(protocol, RebalanceProtocol::Cooperative)
+    }
+
+    pub(super) fn gain(&mut self, places: Vec<Place>) -> Result<()> {
+        let gained = places.into_iter().map(Partition::new);
+        self.partitions.extend(gained);
+        self.partitions.sort_by(|a, b| a.place.cmp(&b.place));
+        self.partitions.dedup_by(|a, b| a.place == b.place);
+        self.current = None;
+        self.joined = true;
+        self.claim_due = Instant::now();
+        self.intake.count("rebalances", 1);
+        self.fetch(&TopicPartitionList::new())
+    }
+
+    pub(super) fn lose(&mut self, mut places: Vec<Place>) -> Result<()> {
+        places.sort();
+        let is_lost = |it: &Partition| places.binary_search(&it.place).is_ok();
+        // After a session has expired, the partitions are already another's, with all that is
+        // not committed.
+        let expired = self.member.assignment_lost();
+        let submitted = !expired && self.submit()?;
+        if !expired {
+            self.hand_over();
+        }
+        let unclaimed = self.unclaim(submitted, is_lost)?;
+        self.partitions.retain(|it| !is_lost(it));
+        self.current = None;
+        self.joined = false;
+        match self.is_cooperative() {
+            true => self.member.incremental_unassign(&unclaimed)?,
+            false => self.member.unassign()?,
+        }
+        Ok(())
+    }
+
+    /// Stops reading some partitions that are still ours, so that they are claimed afresh.
+    pub(super) fn release(&mut self, which: impl Fn(&Partition) -> bool) -> Result<()> {
+        let submitted = self.submit()?;
+        let unclaimed = self.unclaim(submitted, which)?;
+        match self.is_cooperative() {
+            true => Ok(self.member.incremental_unassign(&unclaimed)?),
+            false => self.fetch(&TopicPartitionList::new()),
+        }
+    }
+
+    /// Ends claims, and returns their partitions. A reading that is not `submitted` is dropped,
+    /// and since it may hold records of any partition, all are then read again from the log's
+    /// positions.
+    fn unclaim(
+        &mut self,
+        submitted: bool,
+        which: impl Fn(&Partition) -> bool,
+    ) -> Result<TopicPartitionList> {
+        // A pause would outlast the assignment.
+        self.set_paused(false)?;
+        self.held = None;
+        self.start_reading();
+        let ends = |it: &Partition| !submitted || which(it);
+        let unclaimed = partition::claimed(self.partitions.iter().filter(|it| ends(it)));
+        for it in self.partitions.iter_mut().filter(|it| ends(it)) {
+            it.claim = None;
+        }
+        Ok(unclaimed)
+    }
+
+    /// Has librdkafka fetch the claimed partitions, of which `added` are new.
+    pub(super) fn fetch(&self, added: &TopicPartitionList) -> Result<()> {
+        match self.is_cooperative() {
+            true => self.member.incremental_assign(added)?,
+            false => (self.member).assign(&partition::claimed(self.partitions.iter()))?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Where a partition resumes, given the group's offset and the position in our log.
+//!
+//! The group's offset wins unless it bears our id and our log is ahead. So a crash repeats
+//! nothing, while another agent's progress and an operator's reset are respected.
+//!
+//! A position's key is `topic/partition`. Its identity is `1 <topic id> <group>`, where 1 is the
+//! format's version, or `set` once an operator has set it.
+
+use flumewasm_event::Position;
+
+const SET_BY_OPERATOR: &str = "set";
+
+/// What brokers without topic ids give for every topic.
+const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
+
+/// The group's offset for a partition.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Committed {
+    pub(super) offset: u64,
+    /// Whether it bears this agent's id.
+    pub(super) ours: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Resume {
+    /// At the group's offset or our own.
+    At(u64),
+    /// Where an operator said.
+    Set(u64),
+    /// By the policy, since there is no offset.
+    New,
+    /// By the policy, since the offset was in an earlier topic of this name.
+    Recreated,
+    /// By the policy, since the partition no longer has this offset.
+    OutOfRange(u64),
+    /// Where a new leader's log parts from what was read.
+    Truncated(u64),
+}
+
+pub(super) fn identity(topic_id: &str, group: &str) -> String {
+    format!("1 {topic_id} {group}")
+}
+
+pub(super) fn is_recreated(old_id: &str, new_id: &str) -> bool {
+    old_id != new_id && old_id != NO_ID && new_id != NO_ID
+}
+
+impl Resume {
+    pub(super) fn decide(
+        committed: Option<Committed>,
+        logged: Option<&Position>,
+        topic_id: &str,
+        group: &str,
+    ) -> Self {
+        if let Some(set) = logged.filter(|position| position.identity == SET_BY_OPERATOR) {
+            return Self::Set(set.offset);
+        }
+        // A position reached in another group says nothing about this one.
+        let logged = logged.and_then(|position| {
+            let (id, its_group) = position.identity.strip_prefix("1 ")?.split_once(' ')?;
+            (its_group == group).then_some((position.offset, id))
+        });
+        match (committed, logged) {
+            (None, None) => Self::New,
+            (Some(group), None) => Self::At(group.offset),
+            (Some(group), _) if !group.ours => Self::At(group.offset),
+            (_, Some((_, id))) if is_recreated(id, topic_id) => Self::Recreated,
+            (Some(group), Some((offset, _))) => Self::At(offset.max(group.offset)),
+            (None, Some((offset, _))) => Self::At(offset),
+        }
+    }
+
+    /// What follows librdkafka's refusal to fetch from `next`. It gives the place where a log was
+    /// truncated only in its message.
+    pub(super) fn after_refusal(next: u64, reason: &str) -> Self {
+        let end = reason
+            .strip_prefix("Partition log truncation detected")
+            .and_then(|rest| rest.split_once("broker end offset is "))
+            .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        end.map_or(Self::OutOfRange(next), |end: u64| {
+            Self::Truncated(end.min(next))
+        })
+    }
+
+    /// Whether the log must have the start before the group does. Else an older position in the
+    /// log, ahead of an offset that bears our id, would win after a crash between the two.
+    ///
+    /// The others rest on what the log says now, so it must say that until the group agrees.
+    pub(super) fn is_stored_first(self) -> bool {
+        !matches!(self, Self::Set(_) | Self::Recreated)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Resume::*;
+    use super::*;
+
+    #[test]
+    fn the_groups_offset_wins_unless_it_is_ours_and_the_log_is_ahead() {
+        let ours = |offset| Some(Committed { offset, ours: true });
+        let theirs = |offset| ours(offset).map(|it| Committed { ours: false, ..it });
+        for (committed, logged, expected) in [
+            (None, None, New),
+            (theirs(3), None, At(3)),
+            (ours(3), None, At(3)),
+            (ours(3), Some("1 id my group"), At(5)),
+            (ours(7), Some("1 id my group"), At(7)),
+            (theirs(3), Some("1 id my group"), At(3)),
+            (theirs(7), Some("1 id my group"), At(7)),
+            (None, Some("1 id my group"), At(5)),
+            (None, Some("1 AAAAAAAAAAAAAAAAAAAAAA my group"), At(5)),
+            (None, Some("1 id another group"), New),
+            (ours(3), Some("1 id another group"), At(3)),
+            (None, Some("1 old my group"), Recreated),
+            (ours(3), Some("1 old my group"), Recreated),
+            (theirs(3), Some("1 old my group"), At(3)),
+            (ours(7), Some("set"), Set(5)),
+            (theirs(3), Some("set"), Set(5)),
+        ] {
+            let logged = logged.map(|identity| Position {
+                offset: 5,
+                identity: identity.into(),
+            });
+            let decided = Resume::decide(committed, logged.as_ref(), "id", "my group");
+            assert_eq!(decided, expected, "{committed:?} {logged:?}");
+        }
+        assert_eq!(identity("id", "my group"), "1 id my group");
+    }
+
+    #[test]
+    fn a_truncated_log_resumes_where_it_was_cut() {
+        let cut = "Partition log truncation detected at offset 90 (leader epoch 1): broker end \
+                   offset is 80 (offset leader epoch 1). Reset to INVALID.";
+        assert_eq!(Resume::after_refusal(90, cut), Truncated(80));
+        assert_eq!(Resume::after_refusal(70, cut), Truncated(70));
+        assert_eq!(Resume::after_refusal(90, "fetch failed"), OutOfRange(90));
+    }
+}

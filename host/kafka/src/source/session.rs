@@ -1,0 +1,367 @@
+//! One stay in the consumer group: fill a batch, submit it, see to what is due, and again.
+//!
+//! The group is answered at once with an empty assignment, and librdkafka is given each partition
+//! only when it is claimed. So a full channel or a slow claim never stalls a rebalance.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use flumewasm_config::model::kafka::KafkaSource;
+use flumewasm_event::limits::BATCH_BYTES;
+use flumewasm_event::{Intake, Misconfigured, Reading, Refusal, StreamId};
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::types::RDKafkaErrorCode;
+
+use super::partition::{self, Partition};
+use super::resume::{self, Resume};
+use super::survey::Survey;
+use super::{Consumer, commit};
+use crate::native::{Fault, Member, News, Place, Record};
+
+/// The longest wait between two looks at whether to stop. Also the time between commits.
+pub(super) const STEP: Duration = Duration::from_millis(100);
+
+/// The time between tries of what failed. Also how long a full channel is borne before fetching
+/// pauses, which throws away what was fetched ahead.
+const RETRY: Duration = Duration::from_secs(1);
+
+pub(super) struct Session<'a> {
+    consumer: &'a Consumer,
+    pub(super) settings: &'a KafkaSource,
+    pub(super) member: &'a Member,
+    pub(super) intake: &'a dyn Intake,
+    max_event_size: usize,
+    /// The topics subscribed to, once they have been looked up.
+    topics: Option<Vec<String>>,
+    /// Whether the group has said which partitions are ours.
+    pub(super) joined: bool,
+    /// Those partitions, sorted by place.
+    pub(super) partitions: Vec<Partition>,
+    /// With `--once`, each partition's end when it was first seen.
+    pub(super) stops: HashMap<String, u64>,
+    /// What is read and not yet submitted. Its positions are filled in when it is.
+    reading: Reading,
+    /// The last record's partition, and that partition's stream in the reading.
+    pub(super) current: Option<(usize, StreamId)>,
+    /// Since when the reading has been refused.
+    pub(super) held: Option<Instant>,
+    paused: bool,
+    pub(super) committing: bool,
+    survey_due: Instant,
+    pub(super) claim_due: Instant,
+    upkeep_due: Instant,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(consumer: &'a Consumer, member: &'a Member, intake: &'a dyn Intake) -> Self {
+        let now = Instant::now();
+        Self {
+            consumer,
+            settings: &consumer.settings,
+            member,
+            intake,
+            max_event_size: intake.max_event_size(),
+            topics: None,
+            joined: false,
+            partitions: Vec::new(),
+            stops: HashMap::new(),
+            reading: Reading::default(),
+            current: None,
+            held: None,
+            paused: false,
+            committing: false,
+            survey_due: now,
+            claim_due: now,
+            upkeep_due: now,
+        }
+    }
+
+    pub(super) fn run(mut self) -> Result<()> {
+        self.intake.set_lag(1);
+        let outcome = self.read();
+        self.hand_over();
+        outcome
+    }
+
+    fn read(&mut self) -> Result<()> {
+        while !self.intake.stopping() {
+            if self.held.is_none() || self.paused {
+                self.fill()?;
+            }
+            self.submit()?;
+            self.see_to_what_is_due()?;
+            if self.is_finished() && self.submit()? {
+                self.intake.set_lag(0);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `--once` has read all that it will.
+    fn is_finished(&self) -> bool {
+        let nothing_to_read = self.topics.as_ref().is_some_and(Vec::is_empty);
+        let read = || self.joined && self.partitions.iter().all(Partition::is_finished);
+        self.intake.once() && (nothing_to_read || read())
+    }
+
+    /// Takes records until the batch is full or its time is up.
+    fn fill(&mut self) -> Result<()> {
+        let member = self.member;
+        let (mut records, mut bytes) = (0, 0);
+        let mut patience = if self.paused { Duration::ZERO } else { STEP };
+        let mut first = Instant::now();
+        while records < self.settings.batch_size && bytes < BATCH_BYTES {
+            match member.poll(std::mem::take(&mut patience)) {
+                Some(News::Record(record)) => {
+                    if records == 0 && self.held.is_none() {
+                        first = Instant::now();
+                        self.start_reading();
+                    }
+                    records += 1;
+                    bytes += self.take(&record);
+                }
+                Some(News::Fault(fault, concerned)) => self.bear(fault, concerned)?,
+                Some(News::Assigned(places)) => return self.gain(places),
+                Some(News::Revoked(places)) => return self.lose(&places),
+                None => {
+                    let left = self.settings.batch_time.0.saturating_sub(first.elapsed());
+                    let done = records == 0 || left.is_zero() || self.is_finished();
+                    if done || self.intake.stopping() {
+                        break;
+                    }
+                    patience = left.min(STEP);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_reading(&mut self) {
+        self.reading.clear();
+        self.current = None;
+    }
+
+    /// Returns about how many bytes the reading grew by.
+    #[inline]
+    fn take(&mut self, record: &Record<'_>) -> usize {
+        let (topic, number) = (record.topic(), record.partition());
+        let is_same = |&(index, _): &(usize, StreamId)| {
+            let place: &Place = &self.partitions[index].place;
+            place.partition == number && place.topic.as_bytes() == topic
+        };
+        self.current = self.current.filter(is_same).or_else(|| {
+            let index = partition::find(&self.partitions, topic, number)?;
+            let stream = self.reading.batch.stream(&self.partitions[index].key);
+            Some((index, stream))
+        });
+        let Some((index, stream)) = self.current else {
+            return 0;
+        };
+        let partition = &mut self.partitions[index];
+        let Some(claim) = &mut partition.claim else {
+            return 0;
+        };
+        let before = claim.next;
+        claim.advance(record.offset() + 1);
+        if !(before..claim.next).contains(&record.offset()) {
+            return 0;
+        }
+        let (from, size) = ((&*partition, stream), self.reading.batch.size());
+        let decoder = &self.consumer.decoder;
+        decoder.add(record, from, self.max_event_size, &mut self.reading);
+        // A dead letter does not grow the batch.
+        (self.reading.batch.size() - size).max(record.value().len())
+    }
+
+    /// Offers the reading with the positions behind it. Returns whether nothing is left waiting.
+    pub(super) fn submit(&mut self) -> Result<bool> {
+        let moved = self.partitions.iter().filter_map(|it| {
+            let claim = it.claim.as_ref().filter(|claim| !claim.is_submitted())?;
+            let identity = resume::identity(&claim.topic_id, &self.settings.group);
+            Some(it.position(claim.next, identity))
+        });
+        self.reading.positions = moved.collect();
+        if !self.reading.is_empty() {
+            let ticket = match self.intake.submit(&self.reading, STEP) {
+                Ok(ticket) => ticket,
+                Err(Refusal::Held(_)) => {
+                    let since = *self.held.get_or_insert_with(Instant::now);
+                    self.set_paused(since.elapsed() >= RETRY)?;
+                    return Ok(false);
+                }
+                Err(broken) => return Err(broken.into()),
+            };
+            for claim in self.partitions.iter_mut().flat_map(|it| &mut it.claim) {
+                let first = claim.submitted.map_or(ticket, |(_, first)| first);
+                claim.submitted = Some((claim.next, first));
+            }
+            self.start_reading();
+        }
+        self.held = None;
+        self.set_paused(false)?;
+        Ok(true)
+    }
+
+    pub(super) fn set_paused(&mut self, paused: bool) -> Result<()> {
+        if std::mem::replace(&mut self.paused, paused) != paused {
+            let fetched = partition::claimed(self.partitions.iter());
+            match paused {
+                true => self.member.pause(&fetched)?,
+                false => self.member.resume(&fetched)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn see_to_what_is_due(&mut self) -> Result<()> {
+        let now = Instant::now();
+        if now >= self.survey_due {
+            self.survey_due = now + self.consumer.recipe.survey_interval();
+            if let Err(error) = self.survey() {
+                self.survey_due = self.survey_due.min(Instant::now() + RETRY);
+                self.ride_out(error)?;
+            }
+        }
+        let unclaimed = self.partitions.iter().any(|it| it.claim.is_none());
+        if unclaimed
+            && now >= self.claim_due
+            && self.held.is_none()
+            && let Err(error) = self.claim()
+        {
+            self.claim_due = Instant::now() + RETRY;
+            self.ride_out(error)?;
+        }
+        if now >= self.upkeep_due {
+            self.upkeep_due = now + STEP;
+            self.commit_in_passing();
+            self.measure_lag();
+        }
+        Ok(())
+    }
+
+    fn ride_out(&self, error: anyhow::Error) -> Result<()> {
+        if error.is::<Misconfigured>() || matches!(error.downcast_ref(), Some(Refusal::Broken(_))) {
+            return Err(error);
+        }
+        if !commit::is_rebalance(&error) {
+            self.report(error);
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&self, error: anyhow::Error) {
+        let named = error.context(self.consumer.recipe.cluster());
+        self.intake.report(&named);
+    }
+
+    /// Follows topics that appear, vanish or are created again.
+    fn survey(&mut self) -> Result<()> {
+        if self.intake.once() && self.topics.is_some() {
+            return Ok(());
+        }
+        let survey = Survey::take(self.member, self.settings);
+        if survey.is_err() && self.partitions.is_empty() {
+            // librdkafka's faults say why, so they go first.
+            self.fill()?;
+        }
+        let survey = survey?;
+        match survey.require_listed() {
+            Err(missing) if self.intake.once() => return Err(missing),
+            Err(missing) => {
+                self.survey_due = self.survey_due.min(Instant::now() + RETRY);
+                self.report(missing);
+            }
+            Ok(()) => {}
+        }
+        let recreated = |it: &Partition| match (&it.claim, survey.ids.get(&it.place.topic)) {
+            (Some(claim), Some(id)) => resume::is_recreated(&claim.topic_id, id),
+            _ => false,
+        };
+        if self.partitions.iter().any(recreated) {
+            self.release(recreated)?;
+        }
+        if self.paused {
+            self.ask_for_ends()?;
+        }
+        self.subscribe(survey.ids.into_keys().collect())
+    }
+
+    fn subscribe(&mut self, topics: Vec<String>) -> Result<()> {
+        if self.topics.as_ref() == Some(&topics) {
+            return Ok(());
+        }
+        let names: Vec<&str> = topics.iter().map(String::as_str).collect();
+        match (names.is_empty(), &self.settings.pattern) {
+            (false, _) => self.member.subscribe(&names)?,
+            (true, pattern) => {
+                self.member.unsubscribe();
+                if let Some(pattern) = pattern {
+                    let name = self.intake.name();
+                    tracing::warn!("source {name}: no topic matches `{pattern}`");
+                }
+            }
+        }
+        self.topics = Some(topics);
+        Ok(())
+    }
+
+    /// No fetch brings news of the ends while fetching is paused.
+    fn ask_for_ends(&mut self) -> Result<()> {
+        if !self.partitions.is_empty() {
+            let ends = self.edges(0..self.partitions.len(), Offset::End)?;
+            for Partition { place, claim, .. } in &mut self.partitions {
+                if let Some(claim) = claim {
+                    claim.end = partition::answer(&ends, place).or(claim.end);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn measure_lag(&mut self) {
+        if !self.paused && !self.intake.once() {
+            for Partition { place, claim, .. } in &mut self.partitions {
+                if let Some(claim) = claim {
+                    claim.end = self.member.known_end(place).or(claim.end);
+                }
+            }
+        }
+        let idle = self.topics.as_ref().is_some_and(Vec::is_empty);
+        let lag: u64 = self.partitions.iter().map(Partition::lag).sum();
+        let waiting = self.reading.batch.len() as u64;
+        let unknown = u64::from(!self.joined && !idle);
+        self.intake.set_lag(lag + waiting + unknown);
+    }
+
+    fn bear(&mut self, fault: Fault, concerned: Option<(Place, i64)>) -> Result<()> {
+        let found = concerned.as_ref().and_then(|(place, offset)| {
+            let index = partition::find(&self.partitions, place.topic.as_bytes(), place.partition)?;
+            let claim = self.partitions[index].claim.as_mut()?;
+            Some((index, claim, *offset))
+        });
+        match (fault.code, found) {
+            (RDKafkaErrorCode::Fatal, _) => bail!(fault.reason),
+            // The end may lie past the last record, by the markers of transactions.
+            (RDKafkaErrorCode::PartitionEOF, Some((_, claim, end))) => {
+                claim.advance(end.try_into().unwrap_or(0));
+            }
+            (RDKafkaErrorCode::AutoOffsetReset, Some((index, claim, _))) => {
+                let resume = Resume::after_refusal(claim.next, &fault.reason);
+                self.partitions[index].forced = Some(resume);
+                self.release(|it| it.forced.is_some())?;
+            }
+            (RDKafkaErrorCode::PartitionEOF | RDKafkaErrorCode::AutoOffsetReset, None) => {}
+            _ if !fault.has_cause() => {}
+            _ => self.report(match concerned {
+                Some((Place { topic, partition }, _)) => {
+                    anyhow!("{topic}/{partition}: {}", fault.reason)
+                }
+                None => anyhow!(fault.reason),
+            }),
+        }
+        Ok(())
+    }
+}
