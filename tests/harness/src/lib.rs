@@ -7,6 +7,7 @@ pub mod agent;
 pub mod flume;
 pub mod hdfs;
 pub mod java;
+pub mod kafka;
 pub mod plugins;
 mod process;
 
