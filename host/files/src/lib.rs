@@ -5,10 +5,16 @@
 //! - Nothing is buffered between readings: an unfinished line stays in its file until it ends.
 //! - A fault of one file is reported, and the other files flow.
 
+mod exec;
 mod feed;
 mod lines;
 mod mark;
 mod names;
+mod seq;
+mod spooldir;
 mod taildir;
 
+pub use exec::Exec;
+pub use seq::Seq;
+pub use spooldir::Spooldir;
 pub use taildir::Taildir;

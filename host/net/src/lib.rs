@@ -1,1 +1,23 @@
-//! Network sources and the Avro sink.
+//! Network sources, and the Avro sink.
+//!
+//! - A sender is acknowledged only once its events are stored.
+//! - A peer can end only its own connection, and holds only as much memory as it has sent.
+//! - Under `--once` a port holds nothing yet, so these sources return at once.
+
+pub mod avro;
+mod gather;
+mod http;
+mod inbox;
+mod listener;
+mod netcat;
+mod peers;
+pub mod syslog;
+mod udp;
+
+pub use avro::{AvroClient, AvroServer};
+pub use http::Http;
+pub use netcat::{Netcat, NetcatUdp};
+pub use syslog::{SyslogTcp, SyslogUdp};
+
+#[cfg(test)]
+mod testing;

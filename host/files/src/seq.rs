@@ -1,0 +1,44 @@
+//! Counts, and goes on counting after a restart.
+
+use std::sync::Arc;
+
+use flumewasm_config::model::files::SeqSource;
+use flumewasm_event::limits::BATCH_BYTES;
+use flumewasm_event::{Intake, Misconfigured, Origin, Position, Reading, Source};
+
+const STREAM: &str = "count";
+
+/// The `seq` source.
+pub struct Seq(SeqSource);
+
+impl Seq {
+    pub fn new(settings: &SeqSource) -> anyhow::Result<Self> {
+        Ok(Self(settings.clone()))
+    }
+}
+
+impl Source for Seq {
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        if intake.once() && self.0.total.is_none() {
+            let reason = "with --once it would count for ever; set its `total`";
+            return Err(Misconfigured(reason.into()).into());
+        }
+        let total = self.0.total.unwrap_or(u64::MAX);
+        let batch_size = self.0.batch_size.unwrap_or(usize::MAX);
+        let mut offset = intake.positions().get(STREAM).map_or(0, |at| at.offset);
+        let (mut reading, mut digits) = (Reading::default(), itoa::Buffer::new());
+        while offset < total && !intake.stopping() {
+            reading.clear();
+            let batch = &mut reading.batch;
+            let stream = batch.stream(STREAM);
+            while offset < total && batch.len() < batch_size && batch.size() < BATCH_BYTES {
+                batch.push(Origin { stream, offset }, digits.format(offset).as_bytes());
+                offset += 1;
+            }
+            let identity = String::new();
+            (reading.positions).push((STREAM.into(), Some(Position { offset, identity })));
+            intake.submit_patiently(&reading)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The Avro source. A call is answered `OK` only once all its events are stored.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use flumewasm_config::model::net::{AvroCompression, AvroSource};
+use flumewasm_event::{Intake, Source, avro};
+use openssl::ssl::SslAcceptor;
+
+use super::rpc::{self, Call, Events, Reply};
+use super::{deflate, frame};
+use crate::gather::{Gather, Unstored};
+use crate::listener::{Connection, Hangup, Listener, Socket, secure};
+
+/// Replies are a few bytes each.
+const REPLY_COMPRESSION_LEVEL: u32 = 1;
+
+/// The `avro` source.
+pub struct AvroServer {
+    listener: Listener,
+    protocol: Protocol,
+}
+
+struct Protocol {
+    compression: AvroCompression,
+    acceptor: Option<SslAcceptor>,
+    max_frame_size: usize,
+}
+
+impl AvroServer {
+    pub fn new(settings: &AvroSource) -> anyhow::Result<Self> {
+        let (peers, limits) = (&settings.peers, &settings.limits);
+        let max_frame_size = settings.max_frame_size.0 as usize;
+        let acceptor = settings.tls.as_ref().map(flumewasm_tls::acceptor);
+        Ok(Self {
+            listener: Listener::new(&settings.bind, &[settings.port], peers, limits, max_frame_size)?,
+            protocol: Protocol {
+                compression: settings.compression,
+                acceptor: acceptor.transpose()?,
+                max_frame_size,
+            },
+        })
+    }
+}
+
+impl Source for AvroServer {
+    fn bind(&mut self) -> anyhow::Result<()> {
+        self.listener.bind()
+    }
+
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        let protocol = &self.protocol;
+        (self.listener).serve(&**intake, |socket, peer| protocol.converse(socket, peer))
+    }
+}
+
+impl Protocol {
+    fn converse(&self, socket: Socket<'_>, peer: &mut Connection<'_>) -> Result<(), Hangup> {
+        let stream = deflate::compress(socket, self.compression, REPLY_COMPRESSION_LEVEL);
+        let mut stream = secure(stream, self.acceptor.as_ref())?;
+        let (mut out, mut is_first) = (Vec::new(), true);
+        loop {
+            let answer = |frame: &frame::Frame<'_>| -> Result<(), Hangup> {
+                let reply = match rpc::parse_call(&frame.message, is_first).map_err(malformed)? {
+                    Call::Ping => Reply::Pong,
+                    Call::Append(events) => store(events, &mut peer.gather)?,
+                    Call::Unknown => Reply::Error("only append and appendBatch are served".into()),
+                };
+                frame::build(&mut out, frame.serial, |out| rpc::put_reply(out, &reply, is_first));
+                Ok(())
+            };
+            match frame::receive(&mut peer.inbox, &mut stream, self.max_frame_size, answer)? {
+                Some(answered) => answered?,
+                None => return Ok(()),
+            }
+            stream.write_all(&out)?;
+            is_first = false;
+        }
+    }
+}
+
+fn store(events: Events<'_>, gather: &mut Gather<'_>) -> Result<Reply, Hangup> {
+    let max_event_size = gather.intake.max_event_size();
+    let gathered = events.try_for_each(|datum| {
+        match datum.past_limits(max_event_size) {
+            Some(reason) => gather.reject(datum.body(), reason),
+            None => {
+                let (batch, origin) = gather.next();
+                datum.push_to(batch, origin);
+            }
+        }
+        gather.offer_if_full()
+    });
+    match gathered.and_then(|()| gather.store()) {
+        Ok(()) => Ok(Reply::Stored),
+        Err(Unstored::NoRoom) => Ok(Reply::Failed),
+        Err(Unstored::Hangup(hangup)) => Err(hangup),
+    }
+}
+
+fn malformed(error: avro::Error) -> Hangup {
+    Hangup::Refused(format!("a call is malformed: {error}"))
+}
+
+impl From<avro::Error> for Unstored {
+    fn from(error: avro::Error) -> Self {
+        malformed(error).into()
+    }
+}

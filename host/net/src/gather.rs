@@ -1,0 +1,166 @@
+//! Gathers one peer's events into readings.
+
+use std::borrow::Cow;
+use std::io;
+use std::time::Duration;
+
+use encoding_rs::Encoding;
+use flumewasm_config::model::files;
+use flumewasm_event::limits::{BATCH_BYTES, OVERSIZE_SAMPLE_BYTES};
+use flumewasm_event::{Batch, Intake, Letter, Origin, Reading, Refusal, StreamId, Ticket};
+
+use crate::listener::Hangup;
+
+/// How long a sender that can be told to try again waits for room, as with Flume's `keep-alive`.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A reading that has grown past this is not kept for reuse, since connections may be many.
+const KEPT_BYTES: usize = 256 << 10;
+const LETTERS_PER_READING: usize = 256;
+
+/// Why a request was not stored.
+#[derive(Debug)]
+pub(crate) enum Unstored {
+    /// None of it was, and the sender should try again.
+    NoRoom,
+    Hangup(Hangup),
+}
+
+impl From<Hangup> for Unstored {
+    fn from(hangup: Hangup) -> Self {
+        Self::Hangup(hangup)
+    }
+}
+
+pub(crate) struct Gather<'a> {
+    pub intake: &'a dyn Intake,
+    /// Names the stream. An event's offset is its number within the connection.
+    peer: String,
+    offset: u64,
+    stream: Option<StreamId>,
+    reading: Reading,
+    /// The last reading submitted since the peer was acknowledged.
+    unconfirmed: Option<Ticket>,
+}
+
+impl<'a> Gather<'a> {
+    pub fn new(intake: &'a dyn Intake, peer: String) -> Self {
+        Self {
+            intake,
+            peer,
+            offset: 0,
+            stream: None,
+            reading: Reading::default(),
+            unconfirmed: None,
+        }
+    }
+
+    /// The batch, and the origin of the one event that the caller now adds to it.
+    #[inline]
+    pub fn next(&mut self) -> (&mut Batch, Origin) {
+        let batch = &mut self.reading.batch;
+        let stream = *self.stream.get_or_insert_with(|| {
+            // The batch arrives now, however long ago the last one left.
+            batch.clear();
+            batch.stream(&self.peer)
+        });
+        let offset = self.offset;
+        self.offset += 1;
+        (batch, Origin { stream, offset })
+    }
+
+    /// Makes a dead letter of the next event.
+    pub fn reject(&mut self, body: &[u8], reason: String) {
+        let kept = match body.len() > self.intake.max_event_size() {
+            true => body.len().min(OVERSIZE_SAMPLE_BYTES),
+            false => body.len(),
+        };
+        self.reading.letters.push(Letter {
+            body: body[..kept].to_vec(),
+            stream: self.peer.clone(),
+            offset: self.offset,
+            reason,
+            ..Letter::default()
+        });
+        self.offset += 1;
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.reading.batch.size() >= BATCH_BYTES
+            || self.reading.letters.len() >= LETTERS_PER_READING
+    }
+
+    /// Submits what has been gathered, however long there is no room.
+    pub fn submit(&mut self) -> Result<(), Hangup> {
+        if !self.reading.is_empty() {
+            let ticket = self.intake.submit_patiently(&self.reading);
+            let stopping = || io::Error::from(io::ErrorKind::ConnectionAborted);
+            self.unconfirmed = Some(ticket.map_err(Hangup::Broken)?.ok_or_else(stopping)?);
+            self.clear();
+        }
+        Ok(())
+    }
+
+    /// Stores the last part of a request that can be refused.
+    pub fn store(&mut self) -> Result<(), Unstored> {
+        self.offer()?;
+        Ok(self.confirm()?)
+    }
+
+    /// Keeps a large request from becoming one large batch.
+    #[inline]
+    pub fn offer_if_full(&mut self) -> Result<(), Unstored> {
+        if self.is_full() { self.offer() } else { Ok(()) }
+    }
+
+    /// Once one part of a request is in, the rest waits for room, since a retry would repeat it.
+    fn offer(&mut self) -> Result<(), Unstored> {
+        if self.unconfirmed.is_some() || self.reading.is_empty() {
+            return Ok(self.submit()?);
+        }
+        let offered = self.intake.submit(&self.reading, PATIENCE);
+        self.clear();
+        self.unconfirmed = Some(offered.map_err(|refusal| match refusal {
+            Refusal::Held(_) => {
+                self.intake.count("requests_refused", 1);
+                Unstored::NoRoom
+            }
+            broken => Hangup::Broken(broken).into(),
+        })?);
+        Ok(())
+    }
+
+    /// Waits until all that was submitted is stored, so that the peer may be told so.
+    pub fn confirm(&mut self) -> Result<(), Hangup> {
+        let stored = self.unconfirmed.take().map(|t| self.intake.await_stored(t));
+        stored.unwrap_or(Ok(())).map_err(Hangup::Broken)
+    }
+
+    fn clear(&mut self) {
+        self.stream = None;
+        if self.reading.batch.size() > KEPT_BYTES {
+            self.reading = Reading::default();
+        }
+        self.reading.clear();
+    }
+}
+
+/// The character set that senders use. With none, bytes pass unchanged.
+#[derive(Clone, Copy)]
+pub(crate) struct Charset(Option<&'static Encoding>);
+
+impl Charset {
+    pub fn new(name: Option<&String>) -> anyhow::Result<Self> {
+        let encoding = name.map(|name| files::charset(name)).transpose();
+        encoding.map(Self).map_err(anyhow::Error::msg)
+    }
+
+    /// Converts to UTF-8, with U+FFFD for what is not valid.
+    #[inline]
+    pub fn decode(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+        match self.0.map(|set| set.decode_without_bom_handling(bytes).0) {
+            None | Some(Cow::Borrowed(_)) => Cow::Borrowed(bytes),
+            Some(Cow::Owned(text)) => Cow::Owned(text.into_bytes()),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The HTTP source. A request is answered 200 only once all its events are stored, and a request
+//! that is answered otherwise has stored none.
+
+mod json;
+mod request;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use flumewasm_config::model::net::{HttpFormat, HttpSource};
+use flumewasm_event::limits::MAX_HEADERS;
+use flumewasm_event::{Intake, Source};
+use openssl::ssl::SslAcceptor;
+
+use self::request::{HEAD_BYTES, Head};
+use crate::gather::{Gather, Unstored};
+use crate::listener::{Connection, Hangup, Listener, Socket, secure};
+
+/// The `http` source.
+pub struct Http {
+    listener: Listener,
+    protocol: Protocol,
+}
+
+struct Protocol {
+    settings: HttpSource,
+    acceptor: Option<SslAcceptor>,
+}
+
+/// Why a request is not answered 200.
+enum Failure {
+    /// A status, and what the sender should know.
+    Answer(&'static str, String),
+    Hangup(Hangup),
+}
+
+impl Failure {
+    fn bad_request(reason: impl ToString) -> Self {
+        Self::Answer("400 Bad Request", reason.to_string())
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::OutOfMemory => Self::Answer(UNAVAILABLE, error.to_string()),
+            _ => Self::Hangup(error.into()),
+        }
+    }
+}
+
+impl From<Unstored> for Failure {
+    fn from(unstored: Unstored) -> Self {
+        match unstored {
+            Unstored::NoRoom => Self::Answer(UNAVAILABLE, "the channel is full; try again".into()),
+            Unstored::Hangup(hangup) => Self::Hangup(hangup),
+        }
+    }
+}
+
+const UNAVAILABLE: &str = "503 Service Unavailable";
+
+impl Http {
+    pub fn new(settings: &HttpSource) -> anyhow::Result<Self> {
+        let (peers, limits) = (&settings.peers, &settings.limits);
+        let largest = settings.max_request_size.0 as usize + 2 * HEAD_BYTES;
+        let acceptor = settings.tls.as_ref().map(flumewasm_tls::acceptor);
+        Ok(Self {
+            listener: Listener::new(&settings.bind, &[settings.port], peers, limits, largest)?,
+            protocol: Protocol {
+                settings: settings.clone(),
+                acceptor: acceptor.transpose()?,
+            },
+        })
+    }
+}
+
+impl Source for Http {
+    fn bind(&mut self) -> anyhow::Result<()> {
+        self.listener.bind()
+    }
+
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        let protocol = &self.protocol;
+        (self.listener).serve(&**intake, |socket, peer| protocol.converse(socket, peer))
+    }
+}
+
+impl Protocol {
+    fn converse(&self, socket: Socket<'_>, peer: &mut Connection<'_>) -> Result<(), Hangup> {
+        let mut stream = secure(socket, self.acceptor.as_ref())?;
+        let (inbox, gather) = (&mut peer.inbox, &mut peer.gather);
+        let limit = self.settings.max_request_size.0 as usize;
+        while !inbox.bytes().is_empty() || inbox.fill(&mut stream)? {
+            let (head, length) = match request::receive(inbox, &mut stream, limit) {
+                Ok(request) => request,
+                // Where the next request would begin is not known.
+                Err(Failure::Answer(status, reason)) => {
+                    answer(&mut stream, status, &reason, false)?;
+                    return Err(Hangup::Refused(reason));
+                }
+                Err(Failure::Hangup(hangup)) => return Err(hangup),
+            };
+            let (status, reason) = match self.store(&head, &inbox.bytes()[..length], gather) {
+                Ok(()) => ("200 OK", String::new()),
+                Err(Failure::Answer(status, reason)) => (status, reason),
+                Err(Failure::Hangup(hangup)) => return Err(hangup),
+            };
+            if status.starts_with('4') {
+                gather.intake.count("requests_invalid", 1);
+            }
+            inbox.consume(length);
+            answer(&mut stream, status, &reason, head.keep_alive)?;
+            if !head.keep_alive {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&self, head: &Head, body: &[u8], gather: &mut Gather<'_>) -> Result<(), Failure> {
+        match self.settings.format {
+            HttpFormat::Json => {
+                let text = json::decode(body, head.content_type.as_deref())?;
+                json::events(&text, |_| Ok(()))?;
+                json::events(&text, |event| {
+                    add(gather, event.headers(), event.body().as_bytes());
+                    Ok(gather.offer_if_full()?)
+                })?;
+            }
+            HttpFormat::Blob => {
+                let headers = self.blob_headers(head)?;
+                add(gather, headers.iter().map(|(k, v)| (&**k, &**v)), body);
+            }
+        }
+        Ok(gather.store()?)
+    }
+
+    /// The first value of each query parameter.
+    fn blob_headers(&self, head: &Head) -> Result<Vec<(String, String)>, Failure> {
+        let settings = &self.settings;
+        let content_type = settings.content_type_header.clone();
+        let mut headers = Vec::from_iter(content_type.zip(head.content_type.clone()));
+        for (name, value) in form_urlencoded::parse(head.query.as_bytes()).into_owned() {
+            if headers.iter().all(|(known, _)| *known != name) {
+                headers.push((name, value));
+            }
+            if headers.len() > MAX_HEADERS {
+                let reason = format!("the query has more than {MAX_HEADERS} parameters");
+                return Err(Failure::bad_request(reason));
+            }
+        }
+        let is_missing = |name: &&String| headers.iter().all(|(given, _)| given != *name);
+        match settings.required_parameters.iter().find(is_missing) {
+            Some(name) => Err(Failure::bad_request(format!("the query lacks {name:?}"))),
+            None => Ok(headers),
+        }
+    }
+}
+
+fn add<'a>(
+    gather: &mut Gather<'_>,
+    headers: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    body: &[u8],
+) {
+    let header_bytes: usize = headers.clone().map(|(k, v)| k.len() + v.len()).sum();
+    let (size, limit) = (header_bytes + body.len(), gather.intake.max_event_size());
+    if size > limit {
+        let reason = format!("the event is {size} bytes; `max-event-size` is {limit}");
+        return gather.reject(body, reason);
+    }
+    let (batch, origin) = gather.next();
+    headers.for_each(|(name, value)| batch.set_header(name, value));
+    batch.push(origin, body);
+}
+
+fn answer(out: &mut impl Write, status: &str, text: &str, keep_alive: bool) -> std::io::Result<()> {
+    let connection = if keep_alive { "keep-alive" } else { "close" };
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\n\
+         X-Content-Type-Options: nosniff\r\nConnection: {connection}\r\n\
+         Content-Length: {}\r\n\r\n{text}",
+        text.len()
+    );
+    out.write_all(response.as_bytes())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,241 @@
+//! Syslog over TCP and UDP, with Flume's headers. Nothing that arrives is refused for its form.
+
+pub mod framing;
+pub mod message;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use flumewasm_config::model::net::{SyslogField, SyslogTcpSource, SyslogUdpSource};
+use flumewasm_event::{Intake, Source};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use openssl::ssl::SslAcceptor;
+
+use self::framing::Framer;
+use self::message::Fields;
+use crate::gather::{Charset, Gather};
+use crate::listener::{Connection, Hangup, Listener, Socket, secure};
+use crate::peers::host_name;
+use crate::udp::Receiver;
+
+const STATUS: &str = "flume.syslog.status";
+/// How many UDP senders' headers are remembered, to spare looking up their names.
+const KNOWN_SENDERS: usize = 4096;
+
+type Headers = Vec<(String, String)>;
+
+/// How a message becomes an event.
+struct Format {
+    keep: Vec<SyslogField>,
+    zone: TimeZone,
+    ip_header: Option<String>,
+    hostname_header: Option<String>,
+    /// The names of the headers for the priority and the version.
+    names: [&'static str; 2],
+}
+
+fn zone(name: Option<&str>) -> Result<TimeZone, jiff::Error> {
+    name.map_or_else(|| Ok(TimeZone::system()), TimeZone::get)
+}
+
+impl Format {
+    fn sender(&self, ip: IpAddr) -> Headers {
+        let address = self.ip_header.iter().map(|h| (h.clone(), ip.to_string()));
+        let name = (self.hostname_header.iter()).map(|h| (h.clone(), host_name(ip)));
+        address.chain(name).collect()
+    }
+
+    fn add(&self, bytes: &[u8], incomplete: bool, sender: &Headers, gather: &mut Gather<'_>) {
+        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        if bytes.is_empty() {
+            return;
+        }
+        let message = message::parse(bytes, &self.zone, Timestamp::now());
+        if message.is_none() {
+            gather.intake.count("messages_invalid", 1);
+        }
+        let (batch, origin) = gather.next();
+        let (mut body, mut digits) = (bytes, itoa::Buffer::new());
+        let rebuilt;
+        if let Some(message) = &message {
+            batch.add_header("Facility", digits.format(message.priority / 8));
+            batch.add_header("Severity", digits.format(message.priority % 8));
+            if let Some(fields) = &message.fields {
+                batch.add_header(self.names[0], digits.format(message.priority));
+                let time = fields.time.map(|(_, millis)| digits.format(millis));
+                let names = [self.names[1], "timestamp", "host"];
+                for (name, value) in names.into_iter().zip([fields.version, time, fields.host]) {
+                    value.inspect(|value| batch.add_header(name, value));
+                }
+                if self.keep.is_empty() {
+                    body = fields.rest;
+                } else if !self.keep.contains(&SyslogField::All) {
+                    rebuilt = [self.kept(message.priority, fields).as_bytes(), fields.rest].concat();
+                    body = &rebuilt;
+                }
+            }
+        }
+        if incomplete {
+            batch.add_header(STATUS, "Incomplete");
+        } else if message.is_none() {
+            batch.add_header(STATUS, "Invalid");
+        }
+        for (name, value) in sender {
+            batch.set_header(name, value);
+        }
+        batch.push(origin, body);
+    }
+
+    /// The fields that stay at the beginning of the body.
+    fn kept(&self, priority: u8, fields: &Fields<'_>) -> String {
+        let mut text = String::new();
+        if self.keep.contains(&SyslogField::Priority) {
+            text = format!("<{priority}>");
+        }
+        for (field, value) in [
+            (SyslogField::Version, fields.version),
+            (SyslogField::Timestamp, fields.time.map(|time| time.0)),
+            (SyslogField::Hostname, fields.host),
+        ] {
+            if let Some(value) = value.filter(|_| self.keep.contains(&field)) {
+                text.extend([value, " "]);
+            }
+        }
+        text
+    }
+}
+
+/// The `syslog-tcp` source.
+pub struct SyslogTcp {
+    listener: Listener,
+    protocol: Protocol,
+}
+
+struct Protocol {
+    format: Format,
+    limit: usize,
+    port_header: Option<String>,
+    charsets: HashMap<u16, Charset>,
+    acceptor: Option<SslAcceptor>,
+}
+
+impl SyslogTcp {
+    pub fn new(settings: &SyslogTcpSource) -> anyhow::Result<Self> {
+        let (peers, limits) = (&settings.peers, &settings.limits);
+        let limit = settings.max_message_size.0 as usize;
+        let largest = limit + framing::OVERHEAD;
+        let charset = |&port: &u16| {
+            let name = settings.port_charsets.get(&port.to_string());
+            anyhow::Ok((port, Charset::new(name.or(settings.charset.as_ref()))?))
+        };
+        let acceptor = settings.tls.as_ref().map(flumewasm_tls::acceptor);
+        let format = Format {
+            keep: settings.keep_fields.clone(),
+            zone: zone(settings.zone.as_deref())?,
+            ip_header: settings.client_ip_header.clone(),
+            hostname_header: settings.client_hostname_header.clone(),
+            names: match settings.capitalise_headers {
+                true => ["Priority", "Version"],
+                false => ["priority", "version"],
+            },
+        };
+        Ok(Self {
+            listener: Listener::new(&settings.bind, &settings.ports, peers, limits, largest)?,
+            protocol: Protocol {
+                format,
+                limit,
+                port_header: settings.port_header.clone(),
+                charsets: settings.ports.iter().map(charset).collect::<Result<_, _>>()?,
+                acceptor: acceptor.transpose()?,
+            },
+        })
+    }
+}
+
+impl Source for SyslogTcp {
+    fn bind(&mut self) -> anyhow::Result<()> {
+        self.listener.bind()
+    }
+
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        let protocol = &self.protocol;
+        (self.listener).serve(&**intake, |socket, peer| protocol.converse(socket, peer))
+    }
+}
+
+impl Protocol {
+    fn converse(&self, socket: Socket<'_>, peer: &mut Connection<'_>) -> Result<(), Hangup> {
+        let mut stream = secure(socket, self.acceptor.as_ref())?;
+        let (inbox, gather) = (&mut peer.inbox, &mut peer.gather);
+        let mut sender = self.format.sender(peer.peer.ip());
+        sender.extend((self.port_header.clone()).map(|name| (name, peer.port.to_string())));
+        let charset = self.charsets[&peer.port];
+        let mut framer = Framer::new(self.limit);
+        let ended = loop {
+            match inbox.fill(&mut stream) {
+                Ok(true) => {}
+                ended => break ended,
+            }
+            while let Some(frame) = framer.next(inbox.bytes()) {
+                let message = charset.decode(frame.message);
+                self.format.add(&message, frame.incomplete, &sender, gather);
+                inbox.consume(frame.length);
+                if gather.is_full() {
+                    gather.submit()?;
+                }
+            }
+            gather.submit()?;
+        };
+        // Many senders end their last message by closing.
+        let last = charset.decode(inbox.bytes());
+        self.format.add(&last, ended.is_err(), &sender, gather);
+        gather.submit()?;
+        Ok(ended.map(drop)?)
+    }
+}
+
+/// The `syslog-udp` source.
+pub struct SyslogUdp {
+    receiver: Receiver,
+    format: Format,
+    charset: Charset,
+}
+
+impl SyslogUdp {
+    pub fn new(settings: &SyslogUdpSource) -> anyhow::Result<Self> {
+        Ok(Self {
+            receiver: Receiver::new(&settings.bind, settings.port),
+            format: Format {
+                keep: settings.keep_fields.clone(),
+                zone: zone(settings.zone.as_deref())?,
+                ip_header: settings.client_ip_header.clone(),
+                hostname_header: settings.client_hostname_header.clone(),
+                names: ["priority", "version"],
+            },
+            charset: Charset::new(settings.charset.as_ref())?,
+        })
+    }
+}
+
+impl Source for SyslogUdp {
+    fn bind(&mut self) -> anyhow::Result<()> {
+        self.receiver.bind().map(drop)
+    }
+
+    fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        let (format, mut senders) = (&self.format, HashMap::new());
+        self.receiver.serve(&**intake, |datagram, peer, gather| {
+            if senders.len() >= KNOWN_SENDERS {
+                senders.clear();
+            }
+            let sender = (senders.entry(peer.ip())).or_insert_with(|| format.sender(peer.ip()));
+            format.add(&self.charset.decode(datagram), false, sender, gather);
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

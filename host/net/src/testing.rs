@@ -1,0 +1,96 @@
+//! Runs a source against a recorder, on a free port of this machine.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use flumewasm_event::Source;
+use flumewasm_event::testing::Recorder;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Running {
+    pub agent: Arc<Recorder>,
+    pub port: u16,
+    thread: Option<JoinHandle<anyhow::Result<()>>>,
+}
+
+impl Running {
+    pub fn new<S: Source + 'static>(make: impl Fn(u16) -> anyhow::Result<S>) -> Self {
+        // Another process may take the port between finding it and binding it.
+        let bound = (0..10).find_map(|_| {
+            let port = free_port();
+            let mut source = make(port).unwrap();
+            source.bind().ok().map(|()| (source, port))
+        });
+        let (mut source, port) = bound.unwrap();
+        let agent = Recorder::new();
+        let intake = agent.intake();
+        let thread = Some(std::thread::spawn(move || source.run(&intake)));
+        Self {
+            agent,
+            port,
+            thread,
+        }
+    }
+
+    pub fn connect(&self) -> TcpStream {
+        let tcp = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+        tcp
+    }
+
+    /// Sends `request` and nothing more, and returns all that is answered.
+    pub fn exchange(&self, request: impl AsRef<[u8]>) -> String {
+        let mut tcp = self.connect();
+        tcp.write_all(request.as_ref()).unwrap();
+        tcp.shutdown(Shutdown::Write).unwrap();
+        answer(tcp)
+    }
+
+    /// Each event as its headers and then its body, once there are `count`.
+    pub fn events(&self, count: usize) -> Vec<String> {
+        until(|| self.agent.bodies().len() >= count);
+        let record = self.agent.record();
+        let events = record.batches.iter().flat_map(|batch| batch.iter());
+        let describe = |event: flumewasm_event::Event<'_>| {
+            let headers: String = event.headers().map(|(k, v)| format!("{k}={v} ")).collect();
+            format!("{headers}{}", String::from_utf8_lossy(event.body()))
+        };
+        events.map(describe).collect()
+    }
+
+    pub fn await_fault(&self, text: &str) {
+        until(|| self.agent.record().faults.iter().any(|f| f.contains(text)));
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.agent.record().stopping = true;
+        let ended = self.thread.take().unwrap().join();
+        assert!(std::thread::panicking() || ended.unwrap().is_ok());
+    }
+}
+
+pub fn free_port() -> u16 {
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    socket.local_addr().unwrap().port()
+}
+
+pub fn answer(mut tcp: TcpStream) -> String {
+    let mut answer = Vec::new();
+    tcp.read_to_end(&mut answer).unwrap();
+    String::from_utf8_lossy(&answer).into_owned()
+}
+
+#[track_caller]
+pub fn until(holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "waited in vain");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
