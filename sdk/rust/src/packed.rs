@@ -22,7 +22,7 @@ pub(crate) mod code {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Batch {
+pub struct Batch {
     pub bodies: Vec<u8>,
     pub body_ends: Vec<u32>,
     pub header_text: Vec<u8>,
@@ -31,7 +31,7 @@ pub(crate) struct Batch {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Verdicts {
+pub struct Verdicts {
     pub codes: Vec<u8>,
     pub replace_counts: Vec<u32>,
     pub entries: Batch,

@@ -69,6 +69,7 @@ pub enum Outcome {
 }
 
 /// Events in the form that a plugin receives.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Packed(Batch);
 
@@ -84,10 +85,6 @@ impl Packed {
         Self(batch)
     }
 }
-
-/// A plugin's answer to a [`Packed`] batch, still packed.
-#[derive(Debug)]
-pub struct Reply(Verdicts);
 
 /// A configured plugin.
 pub struct Harness<P>(Runner<P>);
@@ -115,7 +112,7 @@ impl<P: Interceptor> Harness<P> {
 
     /// Offers a batch, and returns one outcome per event.
     pub fn run_batch(&mut self, events: &[OwnedEvent]) -> Vec<Outcome> {
-        let Reply(verdicts) = self.run_packed(&Packed::new(events));
+        let verdicts = self.run_packed(&Packed::new(events));
         let entries = &verdicts.entries;
         let mut entries = (0..entries.len()).map(|index| OwnedEvent::from_entry(entries, index));
         let mut entry = || entries.next().expect("a code has its entries");
@@ -143,9 +140,10 @@ impl<P: Interceptor> Harness<P> {
         events.iter().zip(&verdicts.codes).map(outcome).collect()
     }
 
-    /// Does only the work that the plugin does inside the agent, for benchmarks.
-    pub fn run_packed(&mut self, events: &Packed) -> Reply {
-        Reply(self.0.intercept(&events.0))
+    /// Does only the work that the plugin does inside the agent, for the project's benchmark.
+    #[doc(hidden)]
+    pub fn run_packed(&mut self, events: &Packed) -> Verdicts {
+        self.0.intercept(&events.0)
     }
 }
 

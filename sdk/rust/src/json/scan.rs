@@ -145,7 +145,8 @@ pub(super) fn value(bytes: &[u8], start: usize, first: u8, depth: usize) -> Resu
     Ok(Span { start, end, plain })
 }
 
-#[inline(always)]
+// Inlined without optimisation, this and `number` would make each level of nesting take kilobytes.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn string(bytes: &[u8], start: usize) -> Result<Span, Error> {
     let at = next_special(bytes, start + 1);
     if peek(bytes, at) == b'"' {
@@ -172,7 +173,7 @@ fn rest_of_escaped(bytes: &[u8], mut at: usize) -> Result<usize, Error> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn number(bytes: &[u8], start: usize) -> Result<usize, Error> {
     let mut at = start + usize::from(peek(bytes, start) == b'-');
     at = match peek(bytes, at) {

@@ -34,6 +34,9 @@ enum Token {
 
 impl Pattern {
     pub fn new(written: &str) -> Result<Self, String> {
+        if written.contains("%Y") || written.contains("%d") {
+            return Err("% belongs to strftime and to paths".to_owned());
+        }
         let mut tokens = Vec::new();
         let (mut chars, mut quoted) = (written.chars().peekable(), false);
         while let Some(next) = chars.next() {
