@@ -1,1 +1,34 @@
 //! Wiring, supervision and reload.
+//!
+//! An event's way through this crate: a source's thread ([`source_runner`]) hands a reading to its
+//! [`lane`], which applies limits, interceptors and the selector and appends to a log. A sink's
+//! thread ([`sink_runner`]) takes it from there, and owns every retry until it is published.
+//!
+//! The rest serves that path. [`plan`] builds components from a configuration without starting
+//! any, [`running`] starts and stops them, and [`Agent`] answers signals and the control socket.
+
+mod agent;
+mod components;
+pub mod control;
+mod data_dir;
+mod group;
+mod lane;
+mod logger;
+mod meter;
+mod pace;
+mod plan;
+pub mod replay;
+mod route;
+mod running;
+mod sink_runner;
+mod source_runner;
+pub mod status;
+mod store;
+pub mod tap;
+mod topology;
+
+pub use agent::{Agent, Options, Reloaded};
+pub use data_dir::DataDir;
+pub use meter::one_line;
+pub use plan::{Plan, Setup};
+pub use store::Store;

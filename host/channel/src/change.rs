@@ -236,7 +236,7 @@ impl Wire for StoredLetter {
 
 impl StoredLetter {
     /// About what it occupies in the store.
-    pub(crate) fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         let letter = &self.letter;
         let headers = letter.headers.iter().map(|(k, v)| k.len() + v.len() + 8);
         let text = letter.body.len() + letter.reason.len() + letter.stream.len();

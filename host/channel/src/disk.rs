@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-/// Nothing is durable until it is synced, directory entries included.
+/// Nothing is durable until it is synced, directory entries included. Syncs know their caller, so
+/// that a test can leave out each in turn.
 pub trait Disk: Send + Sync {
     /// Creates a directory and its parents, durably.
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
@@ -17,6 +18,7 @@ pub trait Disk: Send + Sync {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     fn free_space(&self, dir: &Path) -> io::Result<u64>;
 }
@@ -28,6 +30,7 @@ pub trait DiskFile: Send + Sync {
     /// Gives an empty file this much room on the disk.
     fn allocate(&self, length: u64) -> io::Result<()>;
     fn truncate(&self, length: u64) -> io::Result<()>;
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
 }
 

@@ -105,7 +105,6 @@ impl Feed {
     /// Appends an entry. The calls of one source must not overlap.
     pub fn append(&self, entry: Entry<'_>, keep: Keep) -> Result<Ticket, Refusal> {
         let batch = Some(entry.batch).filter(|batch| !batch.is_empty() && !entry.routes.is_empty());
-        // A replayed letter has no source to read it again, so it never waits in memory.
         if keep == Keep::InMemory && batch.is_some() && entry.retire.is_empty() {
             return self.keep_in_memory(entry.batch, entry.routes, entry.letters, entry.positions);
         }

@@ -1,0 +1,317 @@
+//! An agent from its start to its stop.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use flumewasm_config::{Diagnostics, Loaded};
+use flumewasm_event::now_ms;
+use flumewasm_sandbox::{Sandbox, Swap, Watch};
+use parking_lot::{Mutex, RwLock};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+
+use crate::pace::Flag;
+use crate::plan::{Plan, Setup, diagnose};
+use crate::replay::{Replay, Replayed, Selection};
+use crate::running::{Board, Running, Surroundings};
+use crate::status::{History, Status};
+use crate::topology::Topology;
+use crate::{DataDir, Store, control};
+
+/// How long sources, and then sinks, get to stop.
+const GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub setup: Setup,
+    pub data_dir: Option<PathBuf>,
+    /// Read what the sources hold now, publish it, and stop.
+    pub once: bool,
+}
+
+/// What a reload did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub swaps: Vec<Swap>,
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Why the configuration was refused, which leaves the previous one in force.
+    pub refusal: Option<String>,
+}
+
+/// What one reload, replay or stop at a time may change.
+struct Helm {
+    running: Running,
+    loaded: Loaded,
+    watch: Option<Watch>,
+}
+
+pub struct Agent {
+    setup: Setup,
+    dir: DataDir,
+    started_ms: i64,
+    surroundings: Arc<Surroundings>,
+    helm: Mutex<Helm>,
+    history: Mutex<History>,
+    /// A copy, so that looking never waits for a reload.
+    pub(crate) board: RwLock<Board>,
+    pub(crate) sandbox: Sandbox,
+}
+
+impl Agent {
+    /// An error that is a [`Diagnostics`] is the configuration's.
+    pub fn start(
+        Options {
+            setup,
+            data_dir,
+            once,
+        }: Options,
+    ) -> anyhow::Result<Arc<Self>> {
+        allow_more_open_files();
+        let loaded = setup.load()?;
+        let dir = data_dir.map_or_else(
+            || DataDir::default_for(&setup.files[0], loaded.agent.as_deref()),
+            DataDir::new,
+        );
+        let store = Store::open_for(&dir, Some(&Topology::of(&loaded.config)))?;
+        let sandbox = setup.sandbox(&loaded.config, Some(dir.path().join("plugins")))?;
+        let plan = Plan::new(loaded.clone(), &sandbox)?;
+        plan.warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        let listener = control::listen(&dir)?;
+
+        let surroundings = Arc::new(Surroundings {
+            agent_id: store.id().to_owned(),
+            once,
+            stop: Flag::default(),
+            starting: AtomicBool::new(true),
+            refusal: Mutex::default(),
+        });
+        let mut running = Running::new(store, surroundings.clone());
+        running.apply(plan)?;
+        let watch = sandbox.watch().inspect_err(|error| {
+            tracing::warn!("plugins are swapped only on a reload, as their directory cannot be watched: {error:#}");
+        });
+        let agent = Arc::new(Self {
+            setup,
+            dir,
+            started_ms: now_ms(),
+            surroundings,
+            history: Mutex::default(),
+            board: RwLock::new(running.board.clone()),
+            helm: Mutex::new(Helm {
+                running,
+                loaded,
+                watch: watch.ok(),
+            }),
+            sandbox,
+        });
+        agent.in_background("control", move |agent| control::serve(&listener, agent))?;
+        agent.in_background("history", |agent| {
+            while !agent.surroundings.stop.wait(Duration::from_secs(1)) {
+                let board = agent.board.read();
+                agent.history.lock().sample(&board);
+            }
+        })?;
+        Ok(agent)
+    }
+
+    fn in_background(
+        self: &Arc<Self>,
+        name: &str,
+        work: impl FnOnce(&Arc<Self>) + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let agent = self.clone();
+        let thread = std::thread::Builder::new()
+            .name(name.into())
+            .spawn(move || work(&agent));
+        thread.map(drop).context("cannot start a thread")
+    }
+
+    pub fn data_dir(&self) -> &DataDir {
+        &self.dir
+    }
+
+    /// Runs until [`stop`](Self::stop) or the end of `--once`, and returns the last status.
+    pub fn run(&self) -> anyhow::Result<Status> {
+        self.replay_queued();
+        if self.surroundings.once {
+            self.helm.lock().running.finish_once()?;
+            self.stop();
+        }
+        while !self.surroundings.stop.wait(Duration::from_secs(3600)) {}
+
+        let mut helm = self.helm.lock();
+        helm.watch = None;
+        let stopped = helm.running.stop(GRACE);
+        self.sandbox.close();
+        control::withdraw(&self.dir);
+        if let Some((kind, name, why)) = self.surroundings.refusal.lock().take() {
+            return Err(Diagnostics(vec![diagnose(&helm.loaded, kind, &name, why)]).into());
+        }
+        stopped?;
+        let mut status = self.status();
+        for (sink, meter) in status
+            .sinks
+            .iter_mut()
+            .zip(self.board.read().sinks.values())
+        {
+            sink.places = meter.read().places.clone();
+        }
+        Ok(status)
+    }
+
+    /// Asks [`run`](Self::run) to stop cleanly.
+    pub fn stop(&self) {
+        self.surroundings.stop.raise();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.surroundings.stop.is_raised()
+    }
+
+    pub fn status(&self) -> Status {
+        let status = Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            agent_id: self.surroundings.agent_id.clone(),
+            started_ms: self.started_ms,
+            now_ms: now_ms(),
+            plugins: self.sandbox.plugins(),
+            ..Status::default()
+        };
+        let board = self.board.read();
+        status.read(&board, &self.history.lock())
+    }
+
+    fn take_helm(&self) -> anyhow::Result<parking_lot::MutexGuard<'_, Helm>> {
+        ensure!(
+            !self.surroundings.once,
+            "the agent runs with --once; wait until it has finished"
+        );
+        let helm = self.helm.lock();
+        ensure!(!self.is_stopping(), "the agent is stopping");
+        Ok(helm)
+    }
+
+    /// Swaps changed plugins and applies the configuration as it is now. The outcome is logged.
+    pub fn reload(&self) -> anyhow::Result<Reloaded> {
+        let mut reloaded = Reloaded::default();
+        if self.surroundings.once {
+            reloaded.swaps = self.sandbox.rescan();
+            reloaded
+                .warnings
+                .push("an agent that runs with --once keeps its configuration".into());
+            return Ok(reloaded);
+        }
+        let mut helm = self.take_helm()?;
+        self.surroundings.starting.store(false, Ordering::Relaxed);
+        let loaded = self.setup.load();
+        if let Ok(loaded) = &loaded {
+            self.sandbox.set_limits(loaded.config.plugins.clone());
+        }
+        reloaded.swaps = self.sandbox.rescan();
+
+        let applied = loaded
+            .map_err(Into::into)
+            .and_then(|loaded| self.reconfigure(&mut helm, loaded, &mut reloaded));
+        if let Err(error) = applied {
+            tracing::error!(
+                "the configuration was not reloaded, and the previous one stays in force: {error:#}"
+            );
+            reloaded.refusal = Some(format!("{error:#}"));
+            self.restore(&mut helm);
+        }
+        *self.board.write() = helm.running.board.clone();
+        Ok(reloaded)
+    }
+
+    fn reconfigure(
+        &self,
+        helm: &mut Helm,
+        loaded: Loaded,
+        reloaded: &mut Reloaded,
+    ) -> anyhow::Result<()> {
+        if self.setup.plugins_dir(&loaded.config) != self.setup.plugins_dir(&helm.loaded.config) {
+            return Err(Diagnostics(vec![
+                loaded.diagnose(&["plugins-dir"], "changing `plugins-dir` takes a restart"),
+            ])
+            .into());
+        }
+        let mut plan = Plan::beside(&helm.running.board.topology, loaded.clone(), &self.sandbox)?;
+        let lasting: Vec<_> = plan
+            .probe()
+            .into_iter()
+            .filter_map(|(fault, lasting)| lasting.then_some(fault))
+            .collect();
+        if !lasting.is_empty() {
+            return Err(Diagnostics(lasting).into());
+        }
+        reloaded.warnings = plan.warnings.iter().map(ToString::to_string).collect();
+        reloaded.changes = helm.running.apply(plan)?;
+        helm.loaded = loaded;
+        if !reloaded.changes.is_empty() {
+            reloaded
+                .warnings
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
+            tracing::info!("configuration reloaded: {}", reloaded.changes.join("; "));
+        }
+        Ok(())
+    }
+
+    /// Brings back whatever a failed reload had already stopped.
+    fn restore(&self, helm: &mut Helm) {
+        self.sandbox.set_limits(helm.loaded.config.plugins.clone());
+        let plan = Plan::beside(
+            &helm.running.board.topology,
+            helm.loaded.clone(),
+            &self.sandbox,
+        );
+        if let Err(error) = plan
+            .map_err(Into::into)
+            .and_then(|plan| helm.running.apply(plan))
+        {
+            tracing::error!(
+                "part of the previous configuration did not start again; mend this and reload: {error:#}"
+            );
+        }
+    }
+
+    pub(crate) fn replay(&self, replay: &Replay) -> anyhow::Result<Replayed> {
+        let running = &self.take_helm()?.running;
+        replay.run(&running.store, &running.board, &self.sandbox)
+    }
+
+    pub(crate) fn purge(&self, letters: &Selection) -> anyhow::Result<u64> {
+        letters.purge(&self.take_helm()?.running.store)
+    }
+
+    fn replay_queued(&self) {
+        let running = &self.helm.lock().running;
+        let replay = |replay: &Replay| replay.run(&running.store, &running.board, &self.sandbox);
+        let outcomes = Replay::queued(&self.dir).map(|queued| queued.iter().map(replay).collect());
+        for outcome in outcomes.unwrap_or_else(|error| vec![Err(error)]) {
+            match outcome {
+                Ok(replayed) => tracing::info!("{replayed}"),
+                Err(error) => tracing::error!("dead letters were not replayed: {error:#}"),
+            }
+        }
+        Replay::forget_queued(&self.dir);
+    }
+}
+
+/// The usual soft limit of 1,024 exists for programs that use `select`, which this one does not.
+fn allow_more_open_files() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+}

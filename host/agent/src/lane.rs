@@ -1,0 +1,282 @@
+//! From a source's reading to the log: room, limits, interceptors, selector, append.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use flumewasm_channel::{Entry, Feed, Full, Keep, Limits, Log, Members, Stage};
+use flumewasm_event::limits::MAX_HEADERS;
+use flumewasm_event::{Batch, Event, EventSet, Letter, Reading, Refusal, Ticket};
+use flumewasm_sandbox::Chain;
+use parking_lot::{Mutex, RwLock};
+
+use crate::meter::Meter;
+use crate::route::Router;
+use crate::status::Totals;
+use crate::tap::Taps;
+
+/// A channel as its sources and sinks see it. A reload changes it in place.
+pub(crate) struct Pipe {
+    pub name: String,
+    pub log: Arc<Log>,
+    pub ends: RwLock<Ends>,
+}
+
+pub(crate) struct Ends {
+    pub limits: Limits,
+    pub sources: Vec<Arc<Meter>>,
+    pub sinks: Vec<Arc<Meter>>,
+}
+
+impl Pipe {
+    fn await_room(&self, deadline: Instant) -> Result<(), String> {
+        let limits = self.ends.read().limits;
+        self.log
+            .await_room(&self.name, &limits, deadline)
+            .map_err(|full| self.explain(full, &limits))
+    }
+
+    fn explain(&self, full: Full, limits: &Limits) -> String {
+        let name = &self.name;
+        let mut why = match full {
+            Full::Capacity => format!(
+                "channel `{name}` is full (`capacity` is {} events)",
+                limits.capacity.unwrap_or(0)
+            ),
+            Full::Size => format!(
+                "channel `{name}` is full (`max-size` is {})",
+                ByteSize(limits.max_bytes)
+            ),
+            Full::Disk { free } => format!(
+                "channel `{name}` is short of disk space: {} has {} free and `min-free-space` is {}",
+                self.log.path().display(),
+                ByteSize(free),
+                ByteSize(limits.min_free_bytes)
+            ),
+        };
+        for sink in &self.ends.read().sinks {
+            if let Some(fault) = &sink.read().fault {
+                why += &format!("; sink `{}` is failing: {}", sink.name, fault.message);
+            }
+        }
+        why
+    }
+}
+
+/// The dead letters of all logs, against their one limit.
+#[derive(Default)]
+pub(crate) struct LetterStore {
+    pub logs: Vec<Arc<Log>>,
+    pub max_bytes: u64,
+}
+
+impl LetterStore {
+    /// How many letters there are, and their bytes.
+    pub fn totals(&self) -> (u64, u64) {
+        let totals = self.logs.iter().map(|log| log.letter_totals());
+        totals.fold((0, 0), |sum, log| (sum.0 + log.0, sum.1 + log.1))
+    }
+
+    fn has_room(&self) -> Result<(), String> {
+        if self.totals().1 < self.max_bytes.max(1) {
+            return Ok(());
+        }
+        Err(format!(
+            "the dead letters have reached their `max-size` of {}; replay or purge them with `flumewasm dead-letters`",
+            ByteSize(self.max_bytes)
+        ))
+    }
+}
+
+/// The part of a lane that one batch at a time uses.
+pub(crate) struct Steps {
+    pub chain: Chain,
+    pub router: Router,
+}
+
+/// What a replay adds to a reading.
+#[derive(Default)]
+pub(crate) struct Replays {
+    /// The dead letters that the reading was made of.
+    pub retire: EventSet,
+    /// Those of them that the repairing plugin refused.
+    pub unrepaired: Vec<(Stage, Letter)>,
+}
+
+pub(crate) struct Lane {
+    pub meter: Arc<Meter>,
+    pub pipes: Vec<Arc<Pipe>>,
+    pub keep: Keep,
+    pub max_event_size: usize,
+    pub steps: Arc<Mutex<Steps>>,
+    pub taps: Taps,
+    pub letters: Arc<RwLock<LetterStore>>,
+}
+
+impl Lane {
+    pub fn feed(&self) -> Feed {
+        Feed::new(&self.pipes[0].log, &self.meter.name)
+    }
+
+    /// Stores a reading, and returns its ticket and how many dead letters came of it.
+    pub fn submit(
+        &self,
+        feed: &Feed,
+        reading: &Reading,
+        replays: Option<Replays>,
+        patience: Duration,
+    ) -> Result<(Ticket, u64), Refusal> {
+        let deadline = Instant::now() + patience;
+        let Some(mut steps) = self.steps.try_lock_until(deadline) else {
+            let why = self
+                .meter
+                .read()
+                .held
+                .as_ref()
+                .map(|held| held.message.clone());
+            return Err(Refusal::Held(
+                why.unwrap_or_else(|| "the source is busy".into()),
+            ));
+        };
+        let submitted = self.pass(&mut steps, feed, reading, replays, deadline);
+        parking_lot::MutexGuard::unlock_fair(steps);
+        if let Err(Refusal::Held(why)) = &submitted {
+            self.meter.hold(why);
+            // Some refusals are instant, and the source offers again at once.
+            std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        }
+        submitted
+    }
+
+    fn pass(
+        &self,
+        steps: &mut Steps,
+        feed: &Feed,
+        reading: &Reading,
+        replays: Option<Replays>,
+        deadline: Instant,
+    ) -> Result<(Ticket, u64), Refusal> {
+        let is_replay = replays.is_some();
+        let Replays { retire, unrepaired } = replays.unwrap_or_default();
+        let received = (reading.batch.len() + reading.letters.len() + unrepaired.len()) as u64;
+        let mut has_room = vec![true; self.pipes.len()];
+        if received > 0 {
+            if !is_replay {
+                self.letters.read().has_room().map_err(Refusal::Held)?;
+            }
+            for (pipe, _) in self
+                .pipes
+                .iter()
+                .zip(&steps.router.required)
+                .filter(|(_, required)| **required)
+            {
+                pipe.await_room(deadline).map_err(Refusal::Held)?;
+            }
+            for (place, pipe) in self
+                .pipes
+                .iter()
+                .enumerate()
+                .filter(|(place, _)| !steps.router.required[*place])
+            {
+                has_room[place] = pipe.await_room(Instant::now()).is_ok();
+            }
+        }
+
+        let (input, oversized) = self.within_limits(&reading.batch);
+        let mut sample = |after: usize, batch: &Batch| self.taps.offer(after, batch);
+        let tap = self
+            .taps
+            .any()
+            .then_some(&mut sample as &mut dyn FnMut(usize, &Batch));
+        let intercepted = steps
+            .chain
+            .run(&input, tap)
+            .map_err(|paused| Refusal::Held(paused.to_string()))?;
+        let batch = intercepted.batch.as_ref().unwrap_or(&input);
+        let routed = steps.router.route(batch, &has_room);
+        let mut routes: Vec<_> = self
+            .pipes
+            .iter()
+            .map(|pipe| pipe.name.as_str())
+            .zip(routed.members)
+            .collect();
+        routes.retain(|(_, members)| *members != Members::Some(Vec::new()));
+
+        let source = &self.meter.name;
+        let unread = reading
+            .letters
+            .iter()
+            .map(|letter| (Stage::Input(source.clone()), letter.clone()));
+        let refused = oversized.into_iter().chain(intercepted.letters);
+        let letters: Vec<_> = unread
+            .chain(unrepaired)
+            .chain(refused.map(|letter| (Stage::Source(source.clone()), letter)))
+            .collect();
+        let (lettered, reason) = (
+            letters.len(),
+            letters.last().map(|(_, letter)| letter.reason.clone()),
+        );
+        let entry = Entry {
+            batch,
+            routes: &routes,
+            letters,
+            positions: &reading.positions,
+            retire,
+        };
+        // A replayed letter has no source to read it again, so it never waits in memory.
+        let ticket = feed.append(entry, if is_replay { Keep::OnDisk } else { self.keep })?;
+
+        self.meter.read().totals += Totals {
+            batches: u64::from(received > 0),
+            received,
+            bytes: reading.batch.columns().bodies.len() as u64,
+            added: intercepted.added,
+            dropped: intercepted.dropped + routed.unrouted,
+            passed_on: batch.len() as u64 - routed.unrouted,
+            ..Totals::default()
+        };
+        if let Some(reason) = reason {
+            self.meter.dead_letters(lettered, &reason);
+        }
+        if routed.skipped > 0 {
+            self.meter.count("skipped_optional", routed.skipped);
+        }
+        if received > 0 {
+            self.meter.flowing();
+        }
+        if let Some(batch) = intercepted.batch {
+            steps.chain.recycle(batch);
+        }
+        Ok((ticket, lettered as u64))
+    }
+
+    /// Parts the events within the size and header limits from those past them.
+    fn within_limits<'a>(&self, batch: &'a Batch) -> (Cow<'a, Batch>, Vec<Letter>) {
+        let excess = |event: Event<'_>| {
+            let (size, headers, most) = (event.size(), event.headers().len(), self.max_event_size);
+            if size > most {
+                Some(format!(
+                    "the event has {size} bytes and `max-event-size` is {most}"
+                ))
+            } else {
+                (headers > MAX_HEADERS).then(|| {
+                    format!("the event has {headers} headers and the limit is {MAX_HEADERS}")
+                })
+            }
+        };
+        let columns = batch.columns();
+        let small = batch.size() <= self.max_event_size && columns.text_ends.is_empty();
+        if small || batch.iter().all(|event| excess(event).is_none()) {
+            return (Cow::Borrowed(batch), Vec::new());
+        }
+        let (mut kept, mut letters) = (batch.empty_like(), Vec::new());
+        for event in batch.iter() {
+            match excess(event) {
+                Some(reason) => letters.push(Letter::new(event, reason)),
+                None => kept.push_event(event),
+            }
+        }
+        (Cow::Owned(kept), letters)
+    }
+}

@@ -1,0 +1,95 @@
+//! Stopping a thread, and spacing its retries.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use parking_lot::{Condvar, Mutex};
+
+/// A flag that is raised once, and can be waited for.
+#[derive(Default)]
+pub(crate) struct Flag {
+    raised: AtomicBool,
+    lock: Mutex<()>,
+    changed: Condvar,
+}
+
+impl Flag {
+    pub fn raise(&self) {
+        let _lock = self.lock.lock();
+        self.raised.store(true, Ordering::Release);
+        self.changed.notify_all();
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.raised.load(Ordering::Acquire)
+    }
+
+    /// Waits up to `time` for it, and returns whether it is raised.
+    pub fn wait(&self, time: Duration) -> bool {
+        if !time.is_zero() {
+            let lowered = |(): &mut ()| !self.is_raised();
+            self.changed
+                .wait_while_for(&mut self.lock.lock(), lowered, time);
+        }
+        self.is_raised()
+    }
+}
+
+/// A component's thread.
+pub(crate) struct Worker {
+    pub stop: Arc<Flag>,
+    ended: Arc<Flag>,
+}
+
+impl Worker {
+    pub fn spawn(
+        name: &str,
+        work: impl FnOnce(&Arc<Flag>) + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        let (stop, ended) = (Arc::<Flag>::default(), Arc::<Flag>::default());
+        let flags = (stop.clone(), ended.clone());
+        let thread = std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || {
+                let _ = catch_unwind(AssertUnwindSafe(|| work(&flags.0)));
+                flags.1.raise();
+            });
+        thread.with_context(|| format!("cannot start a thread for `{name}`"))?;
+        Ok(Self { stop, ended })
+    }
+
+    /// Waits up to `time` for it to end, and returns whether it has.
+    pub fn ended(&self, time: Duration) -> bool {
+        self.ended.wait(time)
+    }
+}
+
+/// Runs `work` with a panic as one more fault, so that a bug in a connector costs a retry.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(anyhow!("it met a bug; the log has the details")))
+}
+
+/// Pauses that double from a tenth of a second to ten seconds.
+#[derive(Default)]
+pub(crate) struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    const SHORTEST: Duration = Duration::from_millis(100);
+    pub const LONGEST: Duration = Duration::from_secs(10);
+
+    pub fn pause(&mut self) -> Duration {
+        let pause = Self::SHORTEST * (1 << self.failures.min(7));
+        self.failures = self.failures.saturating_add(1);
+        pause.min(Self::LONGEST)
+    }
+
+    pub fn reset(&mut self) {
+        self.failures = 0;
+    }
+}

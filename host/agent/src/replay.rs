@@ -1,0 +1,278 @@
+//! Sends dead letters through the pipeline once more.
+//!
+//! A letter's events are queued by the record that removes it, so a crash neither loses nor
+//! doubles it. One that fails again becomes a new letter, which the same request does not name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use flumewasm_channel::{Entry, Feed, Keep, Log, Members, Stage, StoredLetter};
+use flumewasm_config::model::plugin::Interceptor;
+use flumewasm_event::limits::{BATCH_BYTES, MAX_EVENT_BYTES};
+use flumewasm_event::{Batch, EventSet, Letter, Origin, Reading};
+use flumewasm_sandbox::{Chain, ChainOptions, Sandbox, UnknownSettings};
+use serde::{Deserialize, Serialize};
+
+use crate::lane::Replays;
+use crate::running::Board;
+use crate::{DataDir, Store};
+
+const QUEUED: &str = "replays.v1.json";
+
+/// How long a replay waits for room in a channel.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Dead letters: by log name, inclusive runs of numbers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection(BTreeMap<String, Vec<(u64, u64)>>);
+
+impl Selection {
+    /// Adds a letter, best in ascending order.
+    pub fn insert(&mut self, log: &str, number: u64) {
+        let runs = self.0.entry(log.to_owned()).or_default();
+        match runs.last_mut() {
+            Some((_, last)) if last.checked_add(1) == Some(number) => *last = number,
+            _ => runs.push((number, number)),
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0
+            .values()
+            .flatten()
+            .map(|(first, last)| last - first + 1)
+            .sum()
+    }
+
+    /// Those that are still there, with their logs.
+    pub(crate) fn live_in(&self, store: &Store) -> Vec<(Arc<Log>, EventSet)> {
+        let live = |(name, runs): (&String, &Vec<(u64, u64)>)| {
+            let (log, mut numbers) = (store.log(name)?.clone(), EventSet::new());
+            for &(first, last) in runs {
+                numbers.insert_range(first..=last);
+            }
+            let live = numbers & log.letter_numbers();
+            Some((log, live))
+        };
+        self.0.iter().filter_map(live).collect()
+    }
+
+    /// Removes them for good, and returns how many there were.
+    pub fn purge(&self, store: &Store) -> anyhow::Result<u64> {
+        let purge = |(log, numbers): (Arc<Log>, EventSet)| {
+            log.purge_letters(numbers.clone()).map(|()| numbers.len())
+        };
+        self.live_in(store).into_iter().map(purge).sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub letters: Selection,
+    /// A plugin that each letter passes first.
+    pub repair: Option<Interceptor>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Replayed {
+    pub replayed: u64,
+    /// Of those, how many a plugin or a limit refused again. A sink may yet refuse more.
+    pub refused_again: u64,
+    /// How many stay as they were, by reason.
+    pub left: BTreeMap<String, u64>,
+}
+
+impl std::fmt::Display for Replayed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "replayed {} dead letters", self.replayed)?;
+        if self.refused_again > 0 {
+            write!(
+                f,
+                ", of which {} are dead letters again",
+                self.refused_again
+            )?;
+        }
+        self.left
+            .iter()
+            .try_for_each(|(why, count)| write!(f, "; left {count}: {why}"))
+    }
+}
+
+impl Replay {
+    /// Has the agent do this at its next start.
+    pub fn queue(&self, dir: &DataDir) -> anyhow::Result<()> {
+        let mut queued = Self::queued(dir)?;
+        queued.push(self.clone());
+        dir.save(QUEUED, &queued)
+    }
+
+    pub(crate) fn queued(dir: &DataDir) -> anyhow::Result<Vec<Self>> {
+        let path = dir.path().join(QUEUED);
+        let cannot = || {
+            format!(
+                "cannot read {}; delete it and ask for the replay again",
+                path.display()
+            )
+        };
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            bytes => serde_json::from_slice(&bytes.with_context(cannot)?).with_context(cannot),
+        }
+    }
+
+    pub(crate) fn forget_queued(dir: &DataDir) {
+        let _ = std::fs::remove_file(dir.path().join(QUEUED));
+    }
+
+    pub(crate) fn run(
+        &self,
+        store: &Store,
+        board: &Board,
+        sandbox: &Sandbox,
+    ) -> anyhow::Result<Replayed> {
+        let options = ChainOptions {
+            max_event_size: MAX_EVENT_BYTES,
+            unknown_settings: UnknownSettings::Refuse,
+        };
+        let repair = sandbox.chain("replay", self.repair.as_slice(), options);
+        let mut repair = repair.map_err(|problem| anyhow!("{}", problem.message))?;
+        let mut outcome = Replayed::default();
+        for (log, numbers) in self.letters.live_in(store) {
+            let damage = log.visit_letters(&mut |mut letters| {
+                letters.retain(|letter| numbers.contains(letter.number));
+                for part in letters
+                    .chunk_by(|a, b| a.stage == b.stage)
+                    .flat_map(batches)
+                {
+                    match self.replay(part, &log, board, &mut repair) {
+                        Ok(refused_again) => {
+                            outcome.replayed += part.len() as u64;
+                            outcome.refused_again += refused_again;
+                        }
+                        Err(why) => {
+                            *outcome.left.entry(format!("{why:#}")).or_default() +=
+                                part.len() as u64
+                        }
+                    }
+                }
+                Ok(())
+            })?;
+            damage.iter().for_each(|found| tracing::error!("{found}"));
+        }
+        Ok(outcome)
+    }
+
+    /// Replays letters of one stage, and returns how many were refused again.
+    fn replay(
+        &self,
+        letters: &[StoredLetter],
+        home: &Arc<Log>,
+        board: &Board,
+        repair: &mut Chain,
+    ) -> anyhow::Result<u64> {
+        let stage = &letters[0].stage;
+        if matches!(stage, Stage::Input(_)) && self.repair.is_none() {
+            bail!(
+                "the source could not read them whole; name a plugin that repairs them, or purge them"
+            );
+        }
+        let original = batch_of(letters);
+        let repaired = repair
+            .run(&original, None)
+            .map_err(|paused| anyhow!("{paused}"))?;
+        let batch = repaired.batch.unwrap_or(original);
+        let unrepaired: Vec<(Stage, Letter)> = repaired
+            .letters
+            .into_iter()
+            .map(|letter| (stage.clone(), letter))
+            .collect();
+        let mut refused_again = unrepaired.len() as u64;
+        let retire: EventSet = letters.iter().map(|letter| letter.number).collect();
+        let retired_by = |log| {
+            if Arc::ptr_eq(log, home) {
+                retire.clone()
+            } else {
+                EventSet::new()
+            }
+        };
+
+        let log = match stage {
+            Stage::Input(source) | Stage::Source(source) => {
+                let lane = board
+                    .lanes
+                    .get(source)
+                    .with_context(|| format!("source `{source}` is no longer configured"))?;
+                let (feed, reading) = (
+                    lane.feed(),
+                    Reading {
+                        batch,
+                        ..Reading::default()
+                    },
+                );
+                let replays = Replays {
+                    retire: retired_by(&lane.pipes[0].log),
+                    unrepaired,
+                };
+                let (ticket, letters) = lane.submit(&feed, &reading, Some(replays), PATIENCE)?;
+                feed.await_stored(ticket)?;
+                refused_again = letters;
+                &lane.pipes[0].log
+            }
+            Stage::Sink { channel, .. } => {
+                let pipe = board
+                    .pipes
+                    .get(channel)
+                    .with_context(|| format!("channel `{channel}` is no longer configured"))?;
+                let entry = Entry {
+                    batch: &batch,
+                    routes: &[(channel, Members::All)],
+                    letters: unrepaired,
+                    positions: &[],
+                    retire: retired_by(&pipe.log),
+                };
+                let feed = Feed::new(&pipe.log, "");
+                feed.await_stored(feed.append(entry, Keep::OnDisk)?)?;
+                &pipe.log
+            }
+        };
+        // The stage has moved to another log since, so this takes a second record.
+        if !Arc::ptr_eq(log, home) {
+            home.purge_letters(retire)?;
+        }
+        Ok(refused_again)
+    }
+}
+
+/// Parts letters into runs of about one batch.
+fn batches(mut letters: &[StoredLetter]) -> impl Iterator<Item = &[StoredLetter]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |stored: &&StoredLetter| {
+            bytes += stored.size();
+            bytes - stored.size() < BATCH_BYTES as u64
+        };
+        let count = letters.iter().take_while(fits).count();
+        letters.split_off(..count).filter(|run| !run.is_empty())
+    })
+}
+
+fn batch_of(letters: &[StoredLetter]) -> Batch {
+    let mut batch = Batch::new();
+    for StoredLetter { letter, .. } in letters {
+        let stream = batch.stream(&letter.stream);
+        letter
+            .headers
+            .iter()
+            .for_each(|(name, value)| batch.add_header(name, value));
+        batch.push(
+            Origin {
+                stream,
+                offset: letter.offset,
+            },
+            &letter.body,
+        );
+    }
+    batch
+}

@@ -1,0 +1,512 @@
+//! The components that run, and the order in which they start and stop.
+//!
+//! Sinks start before sources and stop after them, so that a stopping source can see its events
+//! published. `board.topology` always lists exactly what runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use flumewasm_channel::{Drain, Keep};
+use flumewasm_config::Diagnostics;
+use flumewasm_event::{Sink, Source};
+use flumewasm_sandbox::Chain;
+use parking_lot::{Mutex, RwLock};
+
+use crate::group::Group;
+use crate::lane::{Ends, Lane, LetterStore, Pipe, Steps};
+use crate::meter::Meter;
+use crate::pace::{Flag, Worker};
+use crate::plan::{Plan, diagnose, is_lasting};
+use crate::route::Router;
+use crate::sink_runner::{self, Berth};
+use crate::store::Store;
+use crate::tap::Taps;
+use crate::topology::Topology;
+use crate::{components, source_runner};
+
+/// How long the sinks of a channel that is going away get to empty it.
+const DRAIN_MEMORY: Duration = Duration::from_secs(20);
+const DRAIN_DISK: Duration = Duration::from_secs(2);
+
+/// How often a wait looks up to see whether it is still worth it.
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// What every component's thread knows of the agent.
+pub(crate) struct Surroundings {
+    pub agent_id: String,
+    pub once: bool,
+    pub stop: Flag,
+    /// Until the first reload. After that, no component's fault stops the others.
+    pub starting: AtomicBool,
+    /// The kind and name of the component that stopped the start, and why.
+    pub refusal: Mutex<Option<(&'static str, String, String)>>,
+}
+
+impl Surroundings {
+    /// Stops the agent if a component that has never worked has met a lasting fault.
+    pub fn stops_the_start(&self, kind: &'static str, name: &str, fault: &anyhow::Error) -> bool {
+        let stops = self.starting.load(Ordering::Relaxed) && is_lasting(fault);
+        if stops {
+            self.refusal
+                .lock()
+                .get_or_insert((kind, name.to_owned(), format!("{fault:#}")));
+            self.stop.raise();
+        }
+        stops
+    }
+}
+
+/// What runs, for those who only look.
+#[derive(Clone, Default)]
+pub(crate) struct Board {
+    pub topology: Topology,
+    pub lanes: BTreeMap<String, Arc<Lane>>,
+    pub pipes: BTreeMap<String, Arc<Pipe>>,
+    pub sinks: BTreeMap<String, Arc<Meter>>,
+    pub letters: Arc<RwLock<LetterStore>>,
+}
+
+pub(crate) struct Running {
+    pub store: Store,
+    pub board: Board,
+    surroundings: Arc<Surroundings>,
+    sources: BTreeMap<String, Worker>,
+    sinks: BTreeMap<String, Worker>,
+    groups: Vec<Arc<Group>>,
+}
+
+impl Running {
+    pub fn new(store: Store, surroundings: Arc<Surroundings>) -> Self {
+        Self {
+            store,
+            board: Board::default(),
+            surroundings,
+            sources: BTreeMap::new(),
+            sinks: BTreeMap::new(),
+            groups: Vec::new(),
+        }
+    }
+
+    /// Makes what runs match a plan, and says what changed.
+    pub fn apply(&mut self, plan: Plan) -> anyhow::Result<Vec<String>> {
+        let Plan {
+            loaded,
+            topology: wanted,
+            mut sources,
+            mut chains,
+            sinks,
+            ..
+        } = plan;
+        let changes = self.describe(&wanted, &sources, &chains, &sinks);
+        let layout = self
+            .store
+            .arrange(&wanted, &|channel| self.board.pipes.contains_key(channel))?;
+        let leaving =
+            |name: &String| sources.contains_key(name) || !wanted.sources.contains_key(name);
+        let leaving: Vec<String> = self
+            .sources
+            .keys()
+            .filter(|name| leaving(name))
+            .cloned()
+            .collect();
+
+        // A port may be held by a source that is about to stop; any other failure changes nothing.
+        let refuse =
+            |name: &str, error| Diagnostics(vec![diagnose(&loaded, "sources", name, error)]);
+        let mut unbound = Vec::new();
+        for (name, source) in &mut sources {
+            match source.bind() {
+                Ok(()) => {}
+                Err(error) if leaving.is_empty() => return Err(refuse(name, error).into()),
+                Err(_) => unbound.push(name.clone()),
+            }
+        }
+        self.stop_sources(&leaving, None);
+        for (name, source) in sources
+            .iter_mut()
+            .filter(|(name, _)| unbound.contains(name))
+        {
+            source.bind().map_err(|error| refuse(name, error))?;
+        }
+        self.drain(|channel| !wanted.channels.contains_key(channel));
+        let leaving = self
+            .sinks
+            .keys()
+            .filter(|name| sinks.contains_key(*name) || !wanted.sinks.contains_key(*name));
+        self.stop_sinks(&leaving.cloned().collect::<Vec<_>>(), None);
+
+        self.store.adopt(layout, &wanted)?;
+        self.lay_pipes(&wanted)?;
+        for name in wanted.sources.keys() {
+            self.fit_lane(
+                &wanted,
+                name,
+                chains.remove(name),
+                sources.contains_key(name),
+            )?;
+        }
+        for name in sinks.keys() {
+            self.board
+                .sinks
+                .entry(name.clone())
+                .or_insert_with(|| Arc::new(Meter::new("sink", name)));
+        }
+        self.connect_ends(&wanted);
+        for (name, sink) in sinks {
+            self.start_sink(&wanted, &name, sink)?;
+        }
+        for (name, source) in sources {
+            self.start_source(&name, source)?;
+        }
+        self.board.topology = wanted;
+        Ok(changes)
+    }
+
+    fn describe(
+        &self,
+        wanted: &Topology,
+        sources: &BTreeMap<String, Box<dyn Source>>,
+        chains: &BTreeMap<String, Chain>,
+        sinks: &BTreeMap<String, Box<dyn Sink>>,
+    ) -> Vec<String> {
+        fn compare<T>(
+            kind: &str,
+            old: &BTreeMap<String, T>,
+            new: &BTreeMap<String, T>,
+            how: impl Fn(&str) -> Option<&'static str>,
+        ) -> Vec<String> {
+            let removed = old
+                .keys()
+                .filter(|name| !new.contains_key(*name))
+                .map(|name| (name, "removed"));
+            let others = new.keys().filter_map(|name| {
+                Some((
+                    name,
+                    if old.contains_key(name) {
+                        how(name)?
+                    } else {
+                        "added"
+                    },
+                ))
+            });
+            removed
+                .chain(others)
+                .map(|(name, what)| format!("{kind} `{name}`: {what}"))
+                .collect()
+        }
+        let old = &self.board.topology;
+        let source = |name: &str| match (sources.contains_key(name), chains.contains_key(name)) {
+            (true, _) => Some("restarted"),
+            (false, changed) => changed.then_some("interceptors changed"),
+        };
+        let channel =
+            |name: &str| (old.channels[name] != wanted.channels[name]).then_some("changed");
+        [
+            compare("source", &old.sources, &wanted.sources, source),
+            compare("channel", &old.channels, &wanted.channels, channel),
+            compare("sink", &old.sinks, &wanted.sinks, |name| {
+                sinks.contains_key(name).then_some("restarted")
+            }),
+        ]
+        .concat()
+    }
+
+    fn lay_pipes(&mut self, wanted: &Topology) -> anyhow::Result<()> {
+        let board = &mut self.board;
+        board
+            .pipes
+            .retain(|name, _| wanted.channels.contains_key(name));
+        board
+            .lanes
+            .retain(|name, _| wanted.sources.contains_key(name));
+        board
+            .sinks
+            .retain(|name, _| wanted.sinks.contains_key(name));
+        board.topology.channels = wanted.channels.clone();
+        for (name, channel) in &wanted.channels {
+            let log = self
+                .store
+                .log_of_channel(name)
+                .context("a channel has no log")?
+                .clone();
+            let ends = RwLock::new(Ends {
+                limits: channel.limits,
+                sources: Vec::new(),
+                sinks: Vec::new(),
+            });
+            board.pipes.entry(name.clone()).or_insert_with(|| {
+                Arc::new(Pipe {
+                    name: name.clone(),
+                    log,
+                    ends,
+                })
+            });
+        }
+        let logs = self.store.logs().map(|(_, log)| log.clone()).collect();
+        *board.letters.write() = LetterStore {
+            logs,
+            max_bytes: wanted.max_letter_bytes,
+        };
+        Ok(())
+    }
+
+    fn connect_ends(&self, wanted: &Topology) {
+        for (name, pipe) in &self.board.pipes {
+            *pipe.ends.write() = Ends {
+                limits: wanted.channels[name].limits,
+                sources: wanted
+                    .sources_of(name)
+                    .map(|s| self.board.lanes[s].meter.clone())
+                    .collect(),
+                sinks: wanted
+                    .sinks_of(name)
+                    .map(|s| self.board.sinks[s].clone())
+                    .collect(),
+            };
+        }
+    }
+
+    /// Gives a source its new chain between two batches, and a new lane if it restarts.
+    fn fit_lane(
+        &mut self,
+        wanted: &Topology,
+        name: &str,
+        chain: Option<Chain>,
+        restarts: bool,
+    ) -> anyhow::Result<()> {
+        let source = &wanted.sources[name];
+        let router = || Router::new(&source.selector, &source.channels);
+        let (meter, steps) = match (self.board.lanes.get(name), chain) {
+            (Some(lane), chain) => {
+                // The old chain is dropped after the lock is released.
+                let _old =
+                    chain.map(|chain| std::mem::replace(&mut lane.steps.lock().chain, chain));
+                (lane.meter.clone(), lane.steps.clone())
+            }
+            (None, chain) => {
+                let steps = Steps {
+                    chain: chain.context("a source has no chain")?,
+                    router: router(),
+                };
+                (
+                    Arc::new(Meter::new("source", name)),
+                    Arc::new(Mutex::new(steps)),
+                )
+            }
+        };
+        self.board
+            .topology
+            .sources
+            .insert(name.to_owned(), source.clone());
+        if restarts {
+            steps.lock().router = router();
+            meter.read().lag = components::lag_unit(&source.kind).is_none().then_some(0);
+            let lane = Lane {
+                meter,
+                pipes: source
+                    .channels
+                    .iter()
+                    .map(|channel| self.board.pipes[channel].clone())
+                    .collect(),
+                keep: wanted.keep_of(&source.channels),
+                max_event_size: source.max_event_size.0 as usize,
+                steps,
+                taps: Taps::default(),
+                letters: self.board.letters.clone(),
+            };
+            self.board.lanes.insert(name.to_owned(), Arc::new(lane));
+        }
+        Ok(())
+    }
+
+    fn start_source(&mut self, name: &str, source: Box<dyn Source>) -> anyhow::Result<()> {
+        let (lane, surroundings) = (self.board.lanes[name].clone(), self.surroundings.clone());
+        let worker = Worker::spawn(name, move |stop| {
+            source_runner::run(source, &lane, &surroundings, stop)
+        })?;
+        self.sources.insert(name.to_owned(), worker);
+        Ok(())
+    }
+
+    fn start_sink(
+        &mut self,
+        wanted: &Topology,
+        name: &str,
+        sink: Box<dyn Sink>,
+    ) -> anyhow::Result<()> {
+        let settings = &wanted.sinks[name];
+        let pipe = self.board.pipes[&settings.channel].clone();
+        let drain = Drain::new(&pipe.log, &pipe.name, name);
+
+        // The intents of a sink that is gone fall to the first sink to start on their channel.
+        let is_first = self.board.topology.sinks_of(&pipe.name).next().is_none();
+        let is_gone = |sink: &String| wanted.sinks_of(&pipe.name).all(|present| present != sink);
+        let mut inherited = drain.intents();
+        inherited.retain(|intent| intent.sink == name || (is_first && is_gone(&intent.sink)));
+
+        self.groups
+            .retain(|group| wanted.groups.values().any(|m| *m == group.membership));
+        let group = wanted.groups.get(name).map(|membership| {
+            self.board
+                .topology
+                .groups
+                .insert(name.to_owned(), membership.clone());
+            let known = self
+                .groups
+                .iter()
+                .find(|group| group.membership == *membership)
+                .cloned();
+            known.unwrap_or_else(|| {
+                self.groups
+                    .push_mut(Arc::new(Group::new(membership.clone())))
+                    .clone()
+            })
+        });
+
+        let (meter, surroundings) = (self.board.sinks[name].clone(), self.surroundings.clone());
+        let berth = Berth {
+            meter,
+            pipe,
+            drain,
+            group,
+            surroundings,
+        };
+        let worker = Worker::spawn(name, move |stop| {
+            sink_runner::run(sink, berth, inherited, stop)
+        })?;
+        self.sinks.insert(name.to_owned(), worker);
+        self.board
+            .topology
+            .sinks
+            .insert(name.to_owned(), settings.clone());
+        Ok(())
+    }
+
+    fn stop_sources(&mut self, names: &[String], deadline: Option<Instant>) {
+        let workers = self
+            .sources
+            .extract_if(.., |name, _| names.contains(name))
+            .collect();
+        self.stop_workers("source", workers, deadline);
+        self.board
+            .topology
+            .sources
+            .retain(|name, _| !names.contains(name));
+    }
+
+    fn stop_sinks(&mut self, names: &[String], deadline: Option<Instant>) {
+        let workers = self
+            .sinks
+            .extract_if(.., |name, _| names.contains(name))
+            .collect();
+        self.stop_workers("sink", workers, deadline);
+        self.board
+            .topology
+            .sinks
+            .retain(|name, _| !names.contains(name));
+        self.board
+            .topology
+            .groups
+            .retain(|name, _| !names.contains(name));
+    }
+
+    /// A reload has no deadline: a successor must never run beside the component it replaces.
+    fn stop_workers(&self, kind: &str, workers: Vec<(String, Worker)>, deadline: Option<Instant>) {
+        workers.iter().for_each(|(_, worker)| worker.stop.raise());
+        self.store.logs().for_each(|(_, log)| log.wake());
+        for (name, worker) in workers {
+            while !worker.ended(GLANCE) {
+                if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                    tracing::warn!(
+                        "{kind} `{name}` does not answer and is left behind; the next start tidies up after it"
+                    );
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Lets the sinks of these channels empty them, for as long as that seems worth waiting for.
+    fn drain(&self, chosen: impl Fn(&str) -> bool) {
+        let began = Instant::now();
+        for (name, pipe) in self.board.pipes.iter().filter(|(name, _)| chosen(name)) {
+            let in_memory = self.board.topology.channels[name].keep == Keep::InMemory;
+            let patience = if in_memory { DRAIN_MEMORY } else { DRAIN_DISK };
+            let working = || {
+                pipe.ends
+                    .read()
+                    .sinks
+                    .iter()
+                    .any(|sink| sink.read().fault.is_none())
+            };
+            let emptied = empty(pipe, || {
+                began.elapsed() < patience
+                    && working()
+                    && self.surroundings.refusal.lock().is_none()
+            });
+            if !emptied && in_memory {
+                tracing::warn!(
+                    "memory channel `{name}` still holds {} events; only Kafka and file sources will read theirs again",
+                    pipe.log.stats(name).waiting
+                );
+            }
+        }
+    }
+
+    /// Waits until the sources have ended and all is published, or the agent is told to stop.
+    pub fn finish_once(&mut self) -> anyhow::Result<()> {
+        self.await_quiet();
+        // What the sources wrote to a Kafka channel arrived after its reader had finished.
+        let topology = self.board.topology.clone();
+        for relay in topology
+            .relays
+            .iter()
+            .filter(|_| !topology.sources.keys().eq(&topology.relays))
+        {
+            if !self.surroundings.stop.is_raised() {
+                self.start_source(relay, components::source(&topology.sources[relay].kind)?)?;
+                self.await_quiet();
+            }
+        }
+        Ok(())
+    }
+
+    fn await_quiet(&self) {
+        let wanted = || !self.surroundings.stop.is_raised();
+        for worker in self.sources.values() {
+            while wanted() && !worker.ended(GLANCE) {}
+        }
+        for pipe in self
+            .board
+            .pipes
+            .values()
+            .filter(|pipe| !pipe.ends.read().sinks.is_empty())
+        {
+            empty(pipe, wanted);
+        }
+    }
+
+    /// Stops everything, giving each of sources and sinks `grace` to do so.
+    pub fn stop(&mut self, grace: Duration) -> anyhow::Result<()> {
+        let sources: Vec<String> = self.sources.keys().cloned().collect();
+        self.stop_sources(&sources, Some(Instant::now() + grace));
+        self.drain(|_| true);
+        let sinks: Vec<String> = self.sinks.keys().cloned().collect();
+        self.stop_sinks(&sinks, Some(Instant::now() + grace));
+        self.store.close()
+    }
+}
+
+/// Has a channel's sinks publish all of it, and returns whether they did while it was `wanted`.
+fn empty(pipe: &Pipe, wanted: impl Fn() -> bool) -> bool {
+    pipe.log.order_publish(&pipe.name);
+    while !pipe.log.await_empty(&pipe.name, GLANCE) {
+        if !wanted() {
+            return false;
+        }
+    }
+    true
+}

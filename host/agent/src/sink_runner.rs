@@ -1,0 +1,382 @@
+//! Drives a sink: takes events, records and resolves intents, and owns every retry.
+//!
+//! An event that the sink was given is in `held`, or under one of `intents`, until the log has
+//! recorded its fate or it is given back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use flumewasm_channel::{Drain, Intent, Next, Permit, Release};
+use flumewasm_config::model::GroupPolicy;
+use flumewasm_event::{EventSet, Host, Letter, Outcome, Outlet, Progress, Seal, Sink};
+
+use crate::group::Group;
+use crate::lane::Pipe;
+use crate::meter::Meter;
+use crate::pace::{Backoff, Flag, guarded};
+use crate::running::Surroundings;
+
+/// How many batches of a backlog share one record of progress, and so one fsync.
+const WRITES_PER_RECORD: u32 = 16;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// A sink's place in the agent.
+pub(crate) struct Berth {
+    pub meter: Arc<Meter>,
+    pub pipe: Arc<Pipe>,
+    pub drain: Drain,
+    pub group: Option<Arc<Group>>,
+    pub surroundings: Arc<Surroundings>,
+}
+
+/// When to try again what failed while other work went on.
+#[derive(Default)]
+struct Retry {
+    backoff: Backoff,
+    at: Option<Instant>,
+}
+
+impl Retry {
+    /// All that fails before the next attempt shares it.
+    fn schedule(&mut self) -> Instant {
+        let now = Instant::now();
+        if self.at.is_some_and(|at| now > at + Backoff::LONGEST) {
+            self.backoff.reset();
+        }
+        let at = self
+            .at
+            .filter(|&at| at > now)
+            .unwrap_or_else(|| now + self.backoff.pause());
+        *self.at.insert(at)
+    }
+
+    /// Whether an attempt is still to come, or may be failing right now.
+    fn is_recent(&self) -> bool {
+        self.at
+            .is_some_and(|at| at + Duration::from_secs(1) > Instant::now())
+    }
+}
+
+struct Runner<'a> {
+    sink: Box<dyn Sink>,
+    berth: Arc<Berth>,
+    stop: &'a Flag,
+    held: EventSet,
+    progress: Progress,
+    /// Recorded and unresolved, each with the time of its next attempt.
+    intents: Vec<(Intent, Instant)>,
+    retry: Retry,
+    backoff: Backoff,
+    has_opened: bool,
+}
+
+/// `inherited` are the unresolved intents of earlier runs that fall to this sink.
+pub(crate) fn run(sink: Box<dyn Sink>, berth: Berth, inherited: Vec<Intent>, stop: &Flag) {
+    let mut runner = Runner {
+        sink,
+        berth: Arc::new(berth),
+        stop,
+        held: EventSet::new(),
+        progress: Progress::default(),
+        intents: inherited
+            .into_iter()
+            .map(|intent| (intent, Instant::now()))
+            .collect(),
+        retry: Retry::default(),
+        backoff: Backoff::default(),
+        has_opened: false,
+    };
+    loop {
+        let result = guarded(|| runner.work());
+        let Berth {
+            meter,
+            surroundings,
+            ..
+        } = &*runner.berth;
+        let hopeless = |fault: &anyhow::Error| {
+            !runner.has_opened && surroundings.stops_the_start("sinks", &meter.name, fault)
+        };
+        let passing = result.as_ref().err().filter(|fault| !hopeless(fault));
+        passing.inspect(|fault| meter.fault(fault));
+        runner.let_go();
+        if passing.is_none() || stop.wait(runner.backoff.pause()) {
+            return;
+        }
+    }
+}
+
+impl Runner<'_> {
+    /// Works until told to stop, or until a fault.
+    fn work(&mut self) -> anyhow::Result<()> {
+        self.sink.open(&(self.berth.clone() as Arc<dyn Outlet>))?;
+        self.has_opened = true;
+        self.publish(Instant::now() + LONGEST_WAIT)?;
+        if self.berth.oldest_unpublished().is_none() {
+            self.berth.meter.flowing();
+        }
+
+        let (mut swept, mut unrecorded) = (false, 0);
+        while !self.stop.is_raised() {
+            if !swept && self.intents.is_empty() && self.held.is_empty() {
+                self.sink.sweep()?;
+                swept = true;
+            }
+            let now = Instant::now();
+            let attempts = self.intents.iter().map(|(_, at)| *at);
+            let due = attempts
+                .chain(self.sink.next_due())
+                .fold(now + LONGEST_WAIT, Instant::min);
+            match self.take(if unrecorded > 0 { now } else { due })? {
+                Next::Write(taken) => {
+                    self.held |= taken.numbers();
+                    self.sink.write(&taken, &mut self.progress)?;
+                    let totals = &mut self.berth.meter.read().totals;
+                    totals.batches += 1;
+                    totals.received += taken.indexes.len() as u64;
+                    unrecorded = (unrecorded + 1) % WRITES_PER_RECORD;
+                }
+                Next::Publish => self.seal_all()?,
+                Next::Nothing => unrecorded = 0,
+            }
+            if self
+                .sink
+                .next_due()
+                .is_some_and(|due| due <= Instant::now())
+            {
+                self.sink.seal(Seal::Due, &mut self.progress)?;
+            }
+            if unrecorded == 0 {
+                self.record()?;
+                self.publish(Instant::now())?;
+                if !self.held.is_empty() && self.intents.is_empty() && !self.retry.is_recent() {
+                    self.berth.meter.flowing();
+                }
+            }
+        }
+        self.seal_all()?;
+        self.publish(Instant::now() + LONGEST_WAIT)
+    }
+
+    fn take(&self, deadline: Instant) -> anyhow::Result<Next> {
+        let Berth {
+            meter,
+            drain,
+            group,
+            ..
+        } = &*self.berth;
+        group.iter().for_each(|group| group.join(&meter.name));
+        let permit = || match group {
+            _ if self.stop.is_raised() => Permit::Return,
+            Some(group) if !group.is_first(&meter.name) => Permit::StandBy,
+            _ => Permit::Take,
+        };
+        let next = drain.take(deadline, self.held.min(), &permit);
+        if group
+            .as_ref()
+            .is_some_and(|group| group.membership.policy == GroupPolicy::LoadBalance)
+        {
+            self.berth.leave_line();
+        }
+        next
+    }
+
+    /// Seals and publishes until the sink, which may have upkeep that follows publishing, is done.
+    fn seal_all(&mut self) -> anyhow::Result<()> {
+        loop {
+            self.sink.seal(Seal::All, &mut self.progress)?;
+            let sealed_any = !self.progress.sealed.is_empty();
+            self.record()?;
+            self.publish(Instant::now())?;
+            if !sealed_any {
+                ensure!(
+                    self.held.is_empty(),
+                    "it kept {} events that it was told to publish",
+                    self.held.len()
+                );
+                return Ok(());
+            }
+        }
+    }
+
+    /// Records what the sink has reported.
+    fn record(&mut self) -> anyhow::Result<()> {
+        let Progress {
+            delivered,
+            sealed,
+            rejected,
+            deferred,
+        } = std::mem::take(&mut self.progress);
+        let berth = self.berth.clone();
+        for (events, fault) in deferred {
+            berth.meter.fault(&fault);
+            self.held -= &events;
+            berth.drain.give_back(events, Some(self.retry.schedule()));
+        }
+        if !sealed.is_empty() {
+            for intent in berth.drain.record_intents(&sealed)? {
+                self.held -= &intent.events;
+                self.intents.push((intent, Instant::now()));
+            }
+        }
+        if delivered.is_empty() && rejected.is_empty() {
+            return Ok(());
+        }
+
+        let mut reasons: BTreeMap<u64, String> = rejected.into_iter().collect();
+        let rejected: EventSet = reasons.keys().collect();
+        let mut release = Release {
+            delivered,
+            ..Release::default()
+        };
+        for taken in berth.drain.reread(&rejected)? {
+            let letter = |(number, event)| {
+                (
+                    number,
+                    Letter::new(event, reasons.remove(&number).unwrap_or_default()),
+                )
+            };
+            release.letters.extend(taken.iter().map(letter));
+        }
+        self.release(&release)?;
+        self.held -= release.delivered | rejected;
+        Ok(())
+    }
+
+    /// Performs the intents whose next attempt is due by `horizon`.
+    fn publish(&mut self, horizon: Instant) -> anyhow::Result<()> {
+        let berth = self.berth.clone();
+        let (mut release, mut again, mut places) =
+            (Release::default(), EventSet::new(), Vec::new());
+        for (intent, attempt) in self
+            .intents
+            .iter_mut()
+            .filter(|(_, attempt)| *attempt <= horizon)
+        {
+            match self.sink.publish(&intent.bytes) {
+                Ok(Outcome::Published(place)) => {
+                    places.push((place, intent.events.len()));
+                    release.delivered |= &intent.events;
+                }
+                Ok(Outcome::NotPublished) => again |= &intent.events,
+                Ok(Outcome::Unknown(why)) => {
+                    let (sink, count) = (&berth.meter.name, intent.events.len());
+                    tracing::warn!(
+                        "sink `{sink}` writes {count} events again, which may double them: {}",
+                        crate::one_line(&why)
+                    );
+                    berth.meter.count("possibly_doubled", count);
+                    again |= &intent.events;
+                }
+                Err(fault) => {
+                    berth.meter.fault(&fault);
+                    *attempt = self.retry.schedule();
+                    // The rest would most likely wait out the same time-out, one after another.
+                    if self.stop.is_raised() {
+                        break;
+                    }
+                    continue;
+                }
+            }
+            release.resolved.push(intent.id);
+        }
+        if release.resolved.is_empty() {
+            return Ok(());
+        }
+        self.release(&release)?;
+        let resolved: EventSet = release.resolved.iter().collect();
+        self.intents
+            .retain(|(intent, _)| !resolved.contains(intent.id));
+        places
+            .into_iter()
+            .for_each(|(place, events)| berth.meter.published_at(place, events));
+        berth.drain.give_back(again, None);
+        Ok(())
+    }
+
+    fn release(&mut self, release: &Release) -> anyhow::Result<()> {
+        let meter = &self.berth.meter;
+        self.berth.drain.release(release)?;
+        meter.read().totals.passed_on += release.delivered.len();
+        if let Some((_, letter)) = release.letters.last() {
+            meter.dead_letters(release.letters.len(), &letter.reason);
+        }
+        if !release.delivered.is_empty() {
+            self.backoff.reset();
+            if !self.retry.is_recent() || self.berth.oldest_unpublished().is_none() {
+                meter.flowing();
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps what the sink achieved, and returns the rest to the channel.
+    fn let_go(&mut self) {
+        if let Err(fault) = self.record() {
+            self.berth.meter.fault(&fault);
+        }
+        self.berth.leave_line();
+        let _ = guarded(|| {
+            self.sink.abandon();
+            Ok(())
+        });
+        self.berth
+            .drain
+            .give_back(std::mem::take(&mut self.held), None);
+    }
+}
+
+impl Berth {
+    fn leave_line(&self) {
+        if let Some(group) = &self.group {
+            group.leave(&self.meter.name);
+            self.pipe.log.wake();
+        }
+    }
+}
+
+impl Host for Berth {
+    fn agent_id(&self) -> &str {
+        &self.surroundings.agent_id
+    }
+
+    fn name(&self) -> &str {
+        &self.meter.name
+    }
+
+    fn count(&self, counter: &'static str, amount: u64) {
+        self.meter.count(counter, amount);
+    }
+
+    fn report(&self, fault: &anyhow::Error) {
+        self.meter.fault(fault);
+    }
+}
+
+impl Outlet for Berth {
+    fn notes(&self) -> BTreeMap<String, Vec<u8>> {
+        self.drain.notes()
+    }
+
+    fn note(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> anyhow::Result<()> {
+        self.drain.note(changes)
+    }
+
+    fn caught_up(&self) -> bool {
+        let at_the_end = |source: &Arc<Meter>| {
+            let source = source.read();
+            source.lag == Some(0) && source.held.is_none() && source.recent_fault().is_none()
+        };
+        self.pipe.ends.read().sources.iter().all(at_the_end) && self.oldest_untaken().is_none()
+    }
+
+    fn oldest_unpublished(&self) -> Option<u64> {
+        self.drain.oldest_unpublished()
+    }
+
+    fn oldest_untaken(&self) -> Option<u64> {
+        self.drain.oldest_untaken()
+    }
+}

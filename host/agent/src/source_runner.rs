@@ -1,0 +1,121 @@
+//! Runs a source until it ends or is stopped, again and again through faults.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flumewasm_channel::Feed;
+use flumewasm_event::{Host, Intake, Positions, Reading, Refusal, Source, Ticket};
+
+use crate::lane::Lane;
+use crate::pace::{Backoff, Flag, guarded};
+use crate::running::Surroundings;
+
+/// One run of a source.
+struct Run {
+    lane: Arc<Lane>,
+    feed: Feed,
+    stop: Arc<Flag>,
+    surroundings: Arc<Surroundings>,
+}
+
+pub(crate) fn run(
+    mut source: Box<dyn Source>,
+    lane: &Arc<Lane>,
+    surroundings: &Arc<Surroundings>,
+    stop: &Arc<Flag>,
+) {
+    let mut backoff = Backoff::default();
+    lane.meter.read().ended = false;
+    loop {
+        let began = Instant::now();
+        let intake: Arc<dyn Intake> = Arc::new(Run {
+            lane: lane.clone(),
+            feed: lane.feed(),
+            stop: stop.clone(),
+            surroundings: surroundings.clone(),
+        });
+        let Err(fault) = guarded(|| source.run(&intake)) else {
+            break;
+        };
+        if lane.meter.read().totals.received == 0
+            && surroundings.stops_the_start("sources", &lane.meter.name, &fault)
+        {
+            break;
+        }
+        lane.meter.fault(&fault);
+        if began.elapsed() > Backoff::LONGEST {
+            backoff.reset();
+        }
+        if stop.wait(backoff.pause()) {
+            break;
+        }
+    }
+    let mut readout = lane.meter.read();
+    (readout.ended, readout.held) = (true, None);
+}
+
+impl Host for Run {
+    fn agent_id(&self) -> &str {
+        &self.surroundings.agent_id
+    }
+
+    fn name(&self) -> &str {
+        &self.lane.meter.name
+    }
+
+    fn count(&self, counter: &'static str, amount: u64) {
+        self.lane.meter.count(counter, amount);
+    }
+
+    fn report(&self, fault: &anyhow::Error) {
+        self.lane.meter.fault(fault);
+    }
+}
+
+impl Intake for Run {
+    fn submit(&self, reading: &Reading, patience: Duration) -> Result<Ticket, Refusal> {
+        Ok(self.lane.submit(&self.feed, reading, None, patience)?.0)
+    }
+
+    fn await_stored(&self, ticket: Ticket) -> Result<(), Refusal> {
+        self.feed.await_stored(ticket)
+    }
+
+    fn settled(&self) -> Ticket {
+        self.feed.settled()
+    }
+
+    fn settle(&self, patience: Duration) -> bool {
+        let channels: Vec<String> = self
+            .lane
+            .pipes
+            .iter()
+            .map(|pipe| pipe.name.clone())
+            .collect();
+        self.feed.settle(&channels, patience)
+    }
+
+    fn positions(&self) -> Positions {
+        self.feed.positions()
+    }
+
+    fn settled_positions(&self) -> Positions {
+        self.feed.settled_positions()
+    }
+
+    fn max_event_size(&self) -> usize {
+        self.lane.max_event_size
+    }
+
+    fn once(&self) -> bool {
+        self.surroundings.once
+    }
+
+    fn rest(&self, time: Duration) -> bool {
+        self.stop.wait(time)
+    }
+
+    fn set_lag(&self, lag: u64) {
+        self.lane.meter.read().lag = Some(lag);
+    }
+}

@@ -1,0 +1,223 @@
+//! A configuration reduced to sources, local channels and sinks.
+//!
+//! A Kafka channel `k` is only wiring: the memory channel `k` drains into the sink `k.producer`,
+//! and the source `k.consumer` feeds the memory channel `k.out`, which `k`'s sinks drain.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use flumewasm_channel::{Keep, Limits, Tuning};
+use flumewasm_config::model::{
+    Channel, Config, GroupPolicy, MemoryChannel, Selector, Sink, SinkKind, Size, Source, SourceKind,
+};
+use flumewasm_event::limits::DEFAULT_EVENT_BYTES;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LocalChannel {
+    pub keep: Keep,
+    pub limits: Limits,
+    pub dir: Option<PathBuf>,
+}
+
+impl From<&MemoryChannel> for LocalChannel {
+    fn from(memory: &MemoryChannel) -> Self {
+        let limits = Limits {
+            capacity: memory.capacity,
+            max_bytes: memory.max_size.0,
+            min_free_bytes: 0,
+        };
+        Self {
+            keep: Keep::InMemory,
+            limits,
+            dir: None,
+        }
+    }
+}
+
+/// Channels joined by the sources that they share.
+pub(crate) struct Cluster {
+    /// Sorted, and never empty.
+    pub channels: Vec<String>,
+    pub sources: Vec<String>,
+    pub dir: Option<PathBuf>,
+}
+
+/// The sinks of one group that drain the same channel.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Membership {
+    pub policy: GroupPolicy,
+    pub members: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Topology {
+    pub sources: BTreeMap<String, Source>,
+    pub channels: BTreeMap<String, LocalChannel>,
+    pub sinks: BTreeMap<String, Sink>,
+    /// By sink.
+    pub groups: BTreeMap<String, Membership>,
+    /// The sources that read Kafka channels.
+    pub relays: Vec<String>,
+    pub max_letter_bytes: u64,
+}
+
+impl Topology {
+    pub fn of(config: &Config) -> Self {
+        let mut topology = Self {
+            sources: config.sources.clone(),
+            sinks: config.sinks.clone(),
+            max_letter_bytes: config.dead_letters.max_size.0,
+            ..Self::default()
+        };
+        for (name, channel) in &config.channels {
+            let local = match channel {
+                Channel::Memory(memory) => memory.into(),
+                Channel::File(file) => LocalChannel {
+                    keep: Keep::OnDisk,
+                    limits: Limits {
+                        capacity: file.capacity,
+                        max_bytes: file.max_size.0,
+                        min_free_bytes: file.min_free_space.0,
+                    },
+                    dir: file
+                        .dir
+                        .as_ref()
+                        .map(|dir| std::path::absolute(dir).unwrap_or(dir.clone())),
+                },
+                Channel::Kafka(kafka) => {
+                    let producer = SinkKind::Kafka(kafka.as_sink().into());
+                    topology.wire_kafka_channel(
+                        name,
+                        producer,
+                        SourceKind::Kafka(kafka.as_source().into()),
+                    );
+                    continue;
+                }
+            };
+            topology.channels.insert(name.clone(), local);
+        }
+        for group in config.sink_groups.values() {
+            let channel_of = |sink: &String| topology.sinks.get(sink).map(|sink| &sink.channel);
+            for sink in &group.sinks {
+                let mut members = group.sinks.clone();
+                members.retain(|member| channel_of(member) == channel_of(sink));
+                topology.groups.insert(
+                    sink.clone(),
+                    Membership {
+                        policy: group.policy,
+                        members,
+                    },
+                );
+            }
+        }
+        topology
+    }
+
+    fn wire_kafka_channel(&mut self, name: &str, producer: SinkKind, consumer: SourceKind) {
+        let (out, memory) = (
+            format!("{name}.out"),
+            LocalChannel::from(&MemoryChannel::default()),
+        );
+        let (fed, mut drained) = (self.sources_of(name).next().is_some(), false);
+        for sink in self.sinks.values_mut().filter(|sink| sink.channel == name) {
+            sink.channel.clone_from(&out);
+            drained = true;
+        }
+        if fed {
+            self.channels.insert(name.to_owned(), memory.clone());
+            self.sinks.insert(
+                format!("{name}.producer"),
+                Sink {
+                    kind: producer,
+                    channel: name.to_owned(),
+                },
+            );
+        }
+        if drained {
+            let source = Source {
+                kind: consumer,
+                channels: vec![out.clone()],
+                interceptors: Vec::new(),
+                selector: Selector::default(),
+                max_event_size: Size(DEFAULT_EVENT_BYTES as u64),
+            };
+            self.channels.insert(out, memory);
+            self.relays.push(format!("{name}.consumer"));
+            self.sources.insert(format!("{name}.consumer"), source);
+        }
+    }
+
+    pub fn sources_of(&self, channel: &str) -> impl Iterator<Item = &String> {
+        let feeding = self
+            .sources
+            .iter()
+            .filter(move |(_, source)| source.channels.iter().any(|c| c == channel));
+        feeding.map(|(name, _)| name)
+    }
+
+    pub fn sinks_of(&self, channel: &str) -> impl Iterator<Item = &String> {
+        let draining = self
+            .sinks
+            .iter()
+            .filter(move |(_, sink)| sink.channel == channel);
+        draining.map(|(name, _)| name)
+    }
+
+    /// A source with any file channel keeps all its events in the log: it is the same record.
+    pub fn keep_of(&self, channels: &[String]) -> Keep {
+        let on_disk = |name: &String| self.channels[name].keep == Keep::OnDisk;
+        if channels.iter().any(on_disk) {
+            Keep::OnDisk
+        } else {
+            Keep::InMemory
+        }
+    }
+
+    pub fn clusters(&self) -> Vec<Cluster> {
+        let alone = |name: &String| Cluster {
+            channels: vec![name.clone()],
+            sources: Vec::new(),
+            dir: None,
+        };
+        let mut clusters: Vec<Cluster> = self.channels.keys().map(alone).collect();
+        for (name, source) in &self.sources {
+            let mut joined = Cluster {
+                channels: Vec::new(),
+                sources: vec![name.clone()],
+                dir: None,
+            };
+            for fed in clusters.extract_if(.., |c| {
+                c.channels.iter().any(|c| source.channels.contains(c))
+            }) {
+                joined.channels.extend(fed.channels);
+                joined.sources.extend(fed.sources);
+            }
+            clusters.push(joined);
+        }
+        for cluster in &mut clusters {
+            cluster.channels.sort();
+            cluster.dir = cluster
+                .channels
+                .iter()
+                .find_map(|name| self.channels[name].dir.clone());
+        }
+        clusters
+    }
+
+    /// Segments small enough that freeing one at a time keeps these channels near their budget.
+    pub fn tuning(&self, channels: &[String]) -> Tuning {
+        let usual = Tuning::default();
+        let known = channels.iter().filter_map(|name| self.channels.get(name));
+        let budget = known
+            .filter(|c| c.keep == Keep::OnDisk)
+            .map(|c| c.limits.max_bytes)
+            .min();
+        let segment_bytes = budget
+            .map_or(u64::MAX, |budget| budget / 8)
+            .clamp(1 << 20, usual.segment_bytes);
+        Tuning {
+            segment_bytes,
+            ..usual
+        }
+    }
+}

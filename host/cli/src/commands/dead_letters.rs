@@ -1,0 +1,275 @@
+//! `flumewasm dead-letters`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flumewasm_agent::control::{Request, ask, is_running};
+use flumewasm_agent::replay::{Replay, Replayed, Selection};
+use flumewasm_agent::{DataDir, Store, one_line};
+use flumewasm_channel::{Stage, StoredLetter};
+use flumewasm_config::model::plugin::Interceptor;
+use serde_json::json;
+
+use super::AgentArgs;
+use crate::{Usage, output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// One line for each, oldest first.
+    List(Choice),
+    /// All that is known of each.
+    Show {
+        #[command(flatten)]
+        choice: Choice,
+        /// Print only the bodies, byte for byte, one after each newline: the input of `try`.
+        #[arg(long, conflicts_with = "json")]
+        body: bool,
+    },
+    /// Send them once through the present interceptors, or to the sink that refused them.
+    Replay {
+        #[command(flatten)]
+        choice: Choice,
+        /// A plugin that repairs each letter first.
+        #[arg(long, value_name = "NAME")]
+        plugin: Option<String>,
+        /// A setting of that plugin.
+        #[arg(long, value_name = "KEY=VALUE", requires = "plugin", value_parser = super::key_and_value)]
+        set: Vec<(String, String)>,
+    },
+    /// Delete them for good.
+    Purge {
+        #[command(flatten)]
+        choice: Choice,
+        /// Needed when nothing narrows the choice.
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+/// Which letters. With nothing given, all.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// As `list` prints them.
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Only those of this source, plugin or sink.
+    #[arg(long, value_name = "NAME")]
+    stage: Option<String>,
+    /// Only those whose reason contains this.
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    agent: AgentArgs,
+}
+
+fn id(log: &str, stored: &StoredLetter) -> String {
+    format!("{log}:{}", stored.number)
+}
+
+/// The kind and name of the component, or of the plugin within it.
+fn stage(stored: &StoredLetter) -> (&'static str, &str) {
+    match (&stored.stage, &stored.letter.plugin) {
+        (_, Some(plugin)) => ("plugin", plugin),
+        (Stage::Input(source) | Stage::Source(source), _) => ("source", source),
+        (Stage::Sink { sink, .. }, _) => ("sink", sink),
+    }
+}
+
+fn component(stored: &StoredLetter) -> &str {
+    match &stored.stage {
+        Stage::Input(name) | Stage::Source(name) | Stage::Sink { sink: name, .. } => name,
+    }
+}
+
+impl Choice {
+    fn narrows(&self) -> bool {
+        !self.ids.is_empty() || self.stage.is_some() || self.reason.is_some()
+    }
+
+    fn each(
+        &self,
+        dir: &DataDir,
+        mut visit: impl FnMut(&str, &StoredLetter) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut unseen: std::collections::BTreeSet<&String> = self.ids.iter().collect();
+        for (log, view) in dir.views()? {
+            let damage = view.visit_letters(&mut |letters| {
+                let mut chosen = letters.iter().filter(|stored| {
+                    (self.ids.is_empty() || unseen.remove(&id(&log, stored)))
+                        && self
+                            .stage
+                            .as_ref()
+                            .is_none_or(|name| name == stage(stored).1 || name == component(stored))
+                        && self
+                            .reason
+                            .as_ref()
+                            .is_none_or(|text| stored.letter.reason.contains(text))
+                });
+                chosen.try_for_each(|stored| visit(&log, stored))
+            })?;
+            damage
+                .iter()
+                .for_each(|found| eprintln!("warning: {found}"));
+        }
+        if let Some(id) = unseen.first() {
+            bail!("there is no dead letter `{id}`; see `flumewasm dead-letters list`");
+        }
+        Ok(())
+    }
+
+    fn select(&self, dir: &DataDir) -> anyhow::Result<Selection> {
+        let mut selection = Selection::default();
+        self.each(dir, |log, stored| {
+            selection.insert(log, stored.number);
+            Ok(())
+        })?;
+        Ok(selection)
+    }
+}
+
+pub fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::List(choice) => choice.each(&choice.agent.dir()?, |log, stored| {
+            match choice.agent.json {
+                true => output::json(&as_json(log, stored)),
+                false => output::line(in_a_line(log, stored)),
+            }
+        }),
+        Command::Show { choice, body } => choice.each(&choice.agent.dir()?, |log, stored| {
+            match (body, choice.agent.json) {
+                (true, _) => output::bytes(&[&stored.letter.body[..], b"\n"].concat()),
+                (_, true) => output::json(&as_json(log, stored)),
+                _ => output::line(in_full(log, stored)),
+            }
+        }),
+        Command::Replay {
+            choice,
+            plugin,
+            set,
+        } => {
+            let repair = plugin.map(|plugin| Interceptor {
+                plugin,
+                settings: set.into_iter().collect(),
+            });
+            replay(&choice, repair)
+        }
+        Command::Purge { choice, all } => purge(&choice, all),
+    }
+}
+
+fn replay(choice: &Choice, repair: Option<Interceptor>) -> anyhow::Result<()> {
+    let dir = choice.agent.dir()?;
+    let replay = Replay {
+        letters: choice.select(&dir)?,
+        repair,
+    };
+    if !is_running(&dir) {
+        replay.queue(&dir)?;
+        let count = replay.letters.count();
+        return match choice.agent.json {
+            true => output::json(&json!({ "at_next_start": count })),
+            false => output::line(format_args!(
+                "{count} dead letters will be replayed when the agent next starts"
+            )),
+        };
+    }
+    let replayed: Replayed = ask(&dir, &Request::Replay(replay))?;
+    if choice.agent.json {
+        output::json(&replayed)
+    } else {
+        output::line(&replayed)
+    }?;
+    ensure!(
+        replayed.left.is_empty(),
+        "some dead letters were not replayed"
+    );
+    Ok(())
+}
+
+fn purge(choice: &Choice, all: bool) -> anyhow::Result<()> {
+    if !all && !choice.narrows() {
+        return Err(Usage("name the letters to delete, or pass --all".into()).into());
+    }
+    let dir = choice.agent.dir()?;
+    let letters = choice.select(&dir)?;
+    let purged: u64 = if is_running(&dir) {
+        ask(&dir, &Request::Purge(letters))?
+    } else {
+        let store = Store::open(&dir)?;
+        letters
+            .purge(&store)
+            .and_then(|purged| store.close().map(|()| purged))?
+    };
+    match choice.agent.json {
+        true => output::json(&json!({ "purged": purged })),
+        false => output::line(format_args!("purged {purged} dead letters")),
+    }
+}
+
+fn in_a_line(log: &str, stored: &StoredLetter) -> String {
+    let ((kind, name), letter) = (stage(stored), &stored.letter);
+    let reason = letter.reason.lines().next().unwrap_or_default();
+    let (id, at) = (id(log, stored), output::time(stored.at_ms));
+    one_line(&format!(
+        "{id}  {at}  {kind} {name}  {}@{}  {reason}",
+        letter.stream, letter.offset
+    ))
+}
+
+fn in_full(log: &str, stored: &StoredLetter) -> String {
+    let letter = &stored.letter;
+    let kind = if matches!(stored.stage, Stage::Sink { .. }) {
+        "sink"
+    } else {
+        "source"
+    };
+    let mut rows = vec![
+        ("id", id(log, stored)),
+        ("time", output::time(stored.at_ms)),
+        (kind, component(stored).to_owned()),
+        (
+            "position",
+            format!("{} at {}", letter.stream, letter.offset),
+        ),
+    ];
+    rows.extend(letter.plugin.clone().map(|plugin| ("plugin", plugin)));
+    rows.extend(letter.plugin_hash.clone().map(|hash| ("hash", hash)));
+    let labels = ["reason"].into_iter().chain(std::iter::repeat(""));
+    rows.extend(labels.zip(letter.reason.lines().map(str::to_owned)));
+    rows.extend(
+        letter
+            .headers
+            .iter()
+            .map(|(name, value)| ("header", format!("{name}={value}"))),
+    );
+    rows.push(("size", format!("{} bytes", letter.body.len())));
+    rows.push(("body", String::from_utf8_lossy(&letter.body).into_owned()));
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|(label, text)| vec![(*label).to_owned(), one_line(text)])
+        .collect();
+    output::table(&rows) + "\n"
+}
+
+/// A body that is not UTF-8 is also given exactly, in `body_base64`.
+fn as_json(log: &str, stored: &StoredLetter) -> serde_json::Value {
+    let letter = &stored.letter;
+    let exact = str::from_utf8(&letter.body)
+        .is_err()
+        .then(|| BASE64_STANDARD.encode(&letter.body));
+    json!({
+        "id": id(log, stored),
+        "time_ms": stored.at_ms,
+        "stage": stage(stored).0,
+        "component": component(stored),
+        "plugin": letter.plugin,
+        "plugin_hash": letter.plugin_hash,
+        "stream": letter.stream,
+        "offset": letter.offset,
+        "reason": letter.reason,
+        "headers": letter.headers.iter().cloned().collect::<BTreeMap<_, _>>(),
+        "body": String::from_utf8_lossy(&letter.body),
+        "body_base64": exact,
+    })
+}

@@ -1,0 +1,107 @@
+//! One module per subcommand.
+
+mod channel;
+mod check;
+mod dead_letters;
+mod positions;
+mod reload;
+mod run;
+mod status;
+mod tap;
+
+use std::path::PathBuf;
+
+use flumewasm_agent::{DataDir, Setup};
+use flumewasm_config::LoadOptions;
+
+use crate::logging::Logging;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run an agent.
+    Run(run::Args),
+    /// Check a configuration and its plugins, writing nothing.
+    Check(check::Args),
+    /// Show what a running agent is doing.
+    Status(status::Args),
+    /// Show a sample of live events.
+    Tap(tap::Args),
+    /// Have a running agent read its configuration and plugins again.
+    Reload(reload::Args),
+    /// List, show, replay or purge the events that could not be processed.
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Command),
+    /// Show or set where each source resumes.
+    Positions(positions::Args),
+    /// Look into the channels' logs.
+    #[command(subcommand)]
+    Channel(channel::Command),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        // A command that runs an agent has flags for the log.
+        if !matches!(self, Self::Run(_)) {
+            Logging::default().start();
+        }
+        match self {
+            Self::Run(args) => run::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Status(args) => status::run(&args),
+            Self::Tap(args) => tap::run(&args),
+            Self::Reload(args) => reload::run(&args),
+            Self::DeadLetters(command) => dead_letters::run(command),
+            Self::Positions(args) => positions::run(&args),
+            Self::Channel(command) => channel::run(&command),
+        }
+    }
+}
+
+/// Which configuration.
+#[derive(clap::Args)]
+pub struct ConfigArgs {
+    /// A `.toml` file, or any other as a Flume file.
+    config: PathBuf,
+    /// Which agent, if a Flume file holds several.
+    #[arg(long, short, value_name = "AGENT")]
+    name: Option<String>,
+    /// Where plugins are [default: the configuration's `plugins-dir`, else ./plugins]
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
+}
+
+impl From<ConfigArgs> for Setup {
+    fn from(args: ConfigArgs) -> Self {
+        Self {
+            files: vec![args.config],
+            load: LoadOptions {
+                agent: args.name,
+                ..LoadOptions::default()
+            },
+            plugins_dir: args.plugins,
+        }
+    }
+}
+
+/// Which agent, and how to report on it.
+#[derive(clap::Args)]
+pub struct AgentArgs {
+    /// The agent's data directory [default: the only one under ./flumewasm-data]
+    #[arg(long, value_name = "DIR", env = "FLUMEWASM_DATA_DIR", global = true)]
+    data_dir: Option<PathBuf>,
+    /// Print JSON; a list has one object per line.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl AgentArgs {
+    fn dir(&self) -> anyhow::Result<DataDir> {
+        DataDir::find(self.data_dir.as_deref())
+    }
+}
+
+/// Parses a `KEY=VALUE` argument.
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
