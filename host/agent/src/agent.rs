@@ -13,10 +13,11 @@ use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
+use crate::board::{Board, Surroundings};
 use crate::pace::Flag;
 use crate::plan::{Plan, Setup, diagnose};
 use crate::replay::{Replay, Replayed, Selection};
-use crate::running::{Board, Running, Surroundings};
+use crate::running::Running;
 use crate::status::{History, Status};
 use crate::topology::Topology;
 use crate::{DataDir, Store, control};

@@ -1,7 +1,7 @@
 //! The data directory, and the record of where its logs are.
 //!
 //! ```text
-//! lock  control.sock  layout.json  layout.spare.json  replays.json  channels/<log>/  plugins/
+//! lock  control.sock  layout.json  layout.spare.json  replays.v1.json  channels/<log>/  plugins/
 //! ```
 
 use std::collections::BTreeMap;

@@ -8,6 +8,7 @@
 //! any, [`running`] starts and stops them, and [`Agent`] answers signals and the control socket.
 
 mod agent;
+mod board;
 mod components;
 pub mod control;
 mod data_dir;

@@ -15,8 +15,8 @@ use flumewasm_event::{Batch, EventSet, Letter, Origin, Reading};
 use flumewasm_sandbox::{Chain, ChainOptions, Sandbox, UnknownSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::board::Board;
 use crate::lane::Replays;
-use crate::running::Board;
 use crate::{DataDir, Store};
 
 const QUEUED: &str = "replays.v1.json";

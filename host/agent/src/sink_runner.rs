@@ -12,11 +12,11 @@ use flumewasm_channel::{Drain, Intent, Next, Permit, Release};
 use flumewasm_config::model::GroupPolicy;
 use flumewasm_event::{EventSet, Host, Letter, Outcome, Outlet, Progress, Seal, Sink};
 
+use crate::board::Surroundings;
 use crate::group::Group;
 use crate::lane::Pipe;
 use crate::meter::Meter;
 use crate::pace::{Backoff, Flag, guarded};
-use crate::running::Surroundings;
 
 /// How many batches of a backlog share one record of progress, and so one fsync.
 const WRITES_PER_RECORD: u32 = 16;

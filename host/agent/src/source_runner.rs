@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use flumewasm_channel::Feed;
 use flumewasm_event::{Host, Intake, Positions, Reading, Refusal, Source, Ticket};
 
+use crate::board::Surroundings;
 use crate::lane::Lane;
 use crate::pace::{Backoff, Flag, guarded};
-use crate::running::Surroundings;
 
 /// One run of a source.
 struct Run {

@@ -8,9 +8,9 @@ use flumewasm_event::now_ms;
 use flumewasm_sandbox::PluginStatus;
 use serde::{Deserialize, Serialize};
 
+use crate::board::Board;
 use crate::components::{lag_unit, type_name};
 use crate::meter::Meter;
-use crate::running::Board;
 
 /// How many seconds of history are kept.
 const HISTORY: usize = 120;

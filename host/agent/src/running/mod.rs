@@ -3,71 +3,31 @@
 //! Sinks start before sources and stop after them, so that a stopping source can see its events
 //! published. `board.topology` always lists exactly what runs.
 
+mod changes;
+mod stopping;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use flumewasm_channel::{Drain, Keep};
+use flumewasm_channel::Drain;
 use flumewasm_config::Diagnostics;
 use flumewasm_event::{Sink, Source};
 use flumewasm_sandbox::Chain;
 use parking_lot::{Mutex, RwLock};
 
+use crate::board::{Board, Surroundings};
 use crate::group::Group;
 use crate::lane::{Ends, Lane, LetterStore, Pipe, Steps};
 use crate::meter::Meter;
-use crate::pace::{Flag, Worker};
-use crate::plan::{Plan, diagnose, is_lasting};
+use crate::pace::Worker;
+use crate::plan::{Plan, diagnose};
 use crate::route::Router;
 use crate::sink_runner::{self, Berth};
 use crate::store::Store;
 use crate::tap::Taps;
 use crate::topology::Topology;
 use crate::{components, source_runner};
-
-/// How long the sinks of a channel that is going away get to empty it.
-const DRAIN_MEMORY: Duration = Duration::from_secs(20);
-const DRAIN_DISK: Duration = Duration::from_secs(2);
-
-/// How often a wait looks up to see whether it is still worth it.
-const GLANCE: Duration = Duration::from_millis(100);
-
-/// What every component's thread knows of the agent.
-pub(crate) struct Surroundings {
-    pub agent_id: String,
-    pub once: bool,
-    pub stop: Flag,
-    /// Until the first reload. After that, no component's fault stops the others.
-    pub starting: AtomicBool,
-    /// The kind and name of the component that stopped the start, and why.
-    pub refusal: Mutex<Option<(&'static str, String, String)>>,
-}
-
-impl Surroundings {
-    /// Stops the agent if a component that has never worked has met a lasting fault.
-    pub fn stops_the_start(&self, kind: &'static str, name: &str, fault: &anyhow::Error) -> bool {
-        let stops = self.starting.load(Ordering::Relaxed) && is_lasting(fault);
-        if stops {
-            self.refusal
-                .lock()
-                .get_or_insert((kind, name.to_owned(), format!("{fault:#}")));
-            self.stop.raise();
-        }
-        stops
-    }
-}
-
-/// What runs, for those who only look.
-#[derive(Clone, Default)]
-pub(crate) struct Board {
-    pub topology: Topology,
-    pub lanes: BTreeMap<String, Arc<Lane>>,
-    pub pipes: BTreeMap<String, Arc<Pipe>>,
-    pub sinks: BTreeMap<String, Arc<Meter>>,
-    pub letters: Arc<RwLock<LetterStore>>,
-}
 
 pub(crate) struct Running {
     pub store: Store,
@@ -92,6 +52,7 @@ impl Running {
 
     /// Makes what runs match a plan, and says what changed.
     pub fn apply(&mut self, plan: Plan) -> anyhow::Result<Vec<String>> {
+        let changes = changes::describe(&self.board.topology, &plan);
         let Plan {
             loaded,
             topology: wanted,
@@ -100,7 +61,6 @@ impl Running {
             sinks,
             ..
         } = plan;
-        let changes = self.describe(&wanted, &sources, &chains, &sinks);
         let layout = self
             .store
             .arrange(&wanted, &|channel| self.board.pipes.contains_key(channel))?;
@@ -163,55 +123,6 @@ impl Running {
         }
         self.board.topology = wanted;
         Ok(changes)
-    }
-
-    fn describe(
-        &self,
-        wanted: &Topology,
-        sources: &BTreeMap<String, Box<dyn Source>>,
-        chains: &BTreeMap<String, Chain>,
-        sinks: &BTreeMap<String, Box<dyn Sink>>,
-    ) -> Vec<String> {
-        fn compare<T>(
-            kind: &str,
-            old: &BTreeMap<String, T>,
-            new: &BTreeMap<String, T>,
-            how: impl Fn(&str) -> Option<&'static str>,
-        ) -> Vec<String> {
-            let removed = old
-                .keys()
-                .filter(|name| !new.contains_key(*name))
-                .map(|name| (name, "removed"));
-            let others = new.keys().filter_map(|name| {
-                Some((
-                    name,
-                    if old.contains_key(name) {
-                        how(name)?
-                    } else {
-                        "added"
-                    },
-                ))
-            });
-            removed
-                .chain(others)
-                .map(|(name, what)| format!("{kind} `{name}`: {what}"))
-                .collect()
-        }
-        let old = &self.board.topology;
-        let source = |name: &str| match (sources.contains_key(name), chains.contains_key(name)) {
-            (true, _) => Some("restarted"),
-            (false, changed) => changed.then_some("interceptors changed"),
-        };
-        let channel =
-            |name: &str| (old.channels[name] != wanted.channels[name]).then_some("changed");
-        [
-            compare("source", &old.sources, &wanted.sources, source),
-            compare("channel", &old.channels, &wanted.channels, channel),
-            compare("sink", &old.sinks, &wanted.sinks, |name| {
-                sinks.contains_key(name).then_some("restarted")
-            }),
-        ]
-        .concat()
     }
 
     fn lay_pipes(&mut self, wanted: &Topology) -> anyhow::Result<()> {
@@ -384,129 +295,4 @@ impl Running {
             .insert(name.to_owned(), settings.clone());
         Ok(())
     }
-
-    fn stop_sources(&mut self, names: &[String], deadline: Option<Instant>) {
-        let workers = self
-            .sources
-            .extract_if(.., |name, _| names.contains(name))
-            .collect();
-        self.stop_workers("source", workers, deadline);
-        self.board
-            .topology
-            .sources
-            .retain(|name, _| !names.contains(name));
-    }
-
-    fn stop_sinks(&mut self, names: &[String], deadline: Option<Instant>) {
-        let workers = self
-            .sinks
-            .extract_if(.., |name, _| names.contains(name))
-            .collect();
-        self.stop_workers("sink", workers, deadline);
-        self.board
-            .topology
-            .sinks
-            .retain(|name, _| !names.contains(name));
-        self.board
-            .topology
-            .groups
-            .retain(|name, _| !names.contains(name));
-    }
-
-    /// A reload has no deadline: a successor must never run beside the component it replaces.
-    fn stop_workers(&self, kind: &str, workers: Vec<(String, Worker)>, deadline: Option<Instant>) {
-        workers.iter().for_each(|(_, worker)| worker.stop.raise());
-        self.store.logs().for_each(|(_, log)| log.wake());
-        for (name, worker) in workers {
-            while !worker.ended(GLANCE) {
-                if deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                    tracing::warn!(
-                        "{kind} `{name}` does not answer and is left behind; the next start tidies up after it"
-                    );
-                    break;
-                }
-            }
-        }
-    }
-
-    /// Lets the sinks of these channels empty them, for as long as that seems worth waiting for.
-    fn drain(&self, chosen: impl Fn(&str) -> bool) {
-        let began = Instant::now();
-        for (name, pipe) in self.board.pipes.iter().filter(|(name, _)| chosen(name)) {
-            let in_memory = self.board.topology.channels[name].keep == Keep::InMemory;
-            let patience = if in_memory { DRAIN_MEMORY } else { DRAIN_DISK };
-            let working = || {
-                pipe.ends
-                    .read()
-                    .sinks
-                    .iter()
-                    .any(|sink| sink.read().fault.is_none())
-            };
-            let emptied = empty(pipe, || {
-                began.elapsed() < patience
-                    && working()
-                    && self.surroundings.refusal.lock().is_none()
-            });
-            if !emptied && in_memory {
-                tracing::warn!(
-                    "memory channel `{name}` still holds {} events; only Kafka and file sources will read theirs again",
-                    pipe.log.stats(name).waiting
-                );
-            }
-        }
-    }
-
-    /// Waits until the sources have ended and all is published, or the agent is told to stop.
-    pub fn finish_once(&mut self) -> anyhow::Result<()> {
-        self.await_quiet();
-        // What the sources wrote to a Kafka channel arrived after its reader had finished.
-        let topology = self.board.topology.clone();
-        for relay in topology
-            .relays
-            .iter()
-            .filter(|_| !topology.sources.keys().eq(&topology.relays))
-        {
-            if !self.surroundings.stop.is_raised() {
-                self.start_source(relay, components::source(&topology.sources[relay].kind)?)?;
-                self.await_quiet();
-            }
-        }
-        Ok(())
-    }
-
-    fn await_quiet(&self) {
-        let wanted = || !self.surroundings.stop.is_raised();
-        for worker in self.sources.values() {
-            while wanted() && !worker.ended(GLANCE) {}
-        }
-        for pipe in self
-            .board
-            .pipes
-            .values()
-            .filter(|pipe| !pipe.ends.read().sinks.is_empty())
-        {
-            empty(pipe, wanted);
-        }
-    }
-
-    /// Stops everything, giving each of sources and sinks `grace` to do so.
-    pub fn stop(&mut self, grace: Duration) -> anyhow::Result<()> {
-        let sources: Vec<String> = self.sources.keys().cloned().collect();
-        self.stop_sources(&sources, Some(Instant::now() + grace));
-        self.drain(|_| true);
-        let sinks: Vec<String> = self.sinks.keys().cloned().collect();
-        self.stop_sinks(&sinks, Some(Instant::now() + grace));
-        self.store.close()
-    }
-}
-
-/// Has a channel's sinks publish all of it, and returns whether they did while it was `wanted`.
-fn empty(pipe: &Pipe, wanted: impl Fn() -> bool) -> bool {
-    pipe.log.order_publish(&pipe.name);
-    while !pipe.log.await_empty(&pipe.name, GLANCE) {
-        if !wanted() {
-            return false;
-        }
-    }
-    true
 }
