@@ -1,5 +1,6 @@
 //! Project tasks, run as `cargo xtask <task>`.
 
+mod dist;
 mod plugins;
 mod suites;
 
@@ -15,12 +16,15 @@ enum Task {
     Plugins(plugins::Args),
     /// Run a suite that needs more than Rust: real servers, or other languages' toolchains.
     Test(suites::Args),
+    /// Make the archive and the Debian package.
+    Dist(dist::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Plugins(args) => plugins::run(&args),
         Task::Test(args) => suites::run(&args),
+        Task::Dist(args) => dist::run(&args),
     }
 }
 

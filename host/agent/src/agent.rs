@@ -114,8 +114,8 @@ impl Agent {
         agent.in_background("control", move |agent| control::serve(&listener, agent))?;
         agent.in_background("history", |agent| {
             while !agent.surroundings.stop.wait(Duration::from_secs(1)) {
-                let board = agent.board.read();
-                agent.history.lock().sample(&board);
+                let (plugins, board) = (agent.sandbox.plugins(), agent.board.read());
+                agent.history.lock().sample(&board, &plugins);
             }
         })?;
         Ok(agent)
@@ -181,11 +181,10 @@ impl Agent {
             agent_id: self.surroundings.agent_id.clone(),
             started_ms: self.started_ms,
             now_ms: now_ms(),
-            plugins: self.sandbox.plugins(),
             ..Status::default()
         };
-        let board = self.board.read();
-        status.read(&board, &self.history.lock())
+        let (plugins, board) = (self.sandbox.plugins(), self.board.read());
+        status.read(&board, plugins, &self.history.lock())
     }
 
     fn take_helm(&self) -> anyhow::Result<parking_lot::MutexGuard<'_, Helm>> {

@@ -30,7 +30,7 @@ pub struct Status {
     /// Where and why events do not flow.
     pub stuck: Option<String>,
     pub sources: Vec<Component>,
-    pub plugins: Vec<PluginStatus>,
+    pub plugins: Vec<Plugin>,
     pub channels: Vec<Channel>,
     pub sinks: Vec<Component>,
     pub dead_letters: DeadLetters,
@@ -91,6 +91,15 @@ pub struct Lag {
     pub unit: LagUnit,
 }
 
+impl std::fmt::Display for Lag {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.unit {
+            LagUnit::Records => write!(f, "{} records", self.amount),
+            LagUnit::Bytes => bytesize::ByteSize(self.amount).fmt(f),
+        }
+    }
+}
+
 /// Events a second.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pace {
@@ -126,6 +135,34 @@ pub struct Component {
     pub ended: bool,
 }
 
+impl Component {
+    /// Whether it has been held back for longer than a busy pipeline does that.
+    pub fn is_held(&self) -> bool {
+        self.held.as_ref().is_some_and(Fault::has_lasted)
+    }
+}
+
+/// One step of a source's chain.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plugin {
+    #[serde(flatten)]
+    pub status: PluginStatus,
+    #[serde(flatten)]
+    pub pace: Pace,
+}
+
+impl std::ops::Deref for Plugin {
+    type Target = PluginStatus;
+
+    fn deref(&self) -> &PluginStatus {
+        &self.status
+    }
+}
+
+fn step_name(plugin: &PluginStatus) -> String {
+    format!("{}/{}", plugin.source, plugin.step)
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Channel {
     pub name: String,
@@ -151,22 +188,25 @@ pub struct DeadLetters {
 pub(crate) struct History(BTreeMap<(&'static str, String), VecDeque<u64>>);
 
 impl History {
-    pub fn sample(&mut self, board: &Board) {
+    pub fn sample(&mut self, board: &Board, plugins: &[PluginStatus]) {
         let sources = board
             .lanes
             .iter()
-            .map(|(name, lane)| ("source", name, lane.meter.read().totals.received));
+            .map(|(name, lane)| ("source", name.clone(), lane.meter.read().totals.received));
         let channels = board
             .pipes
             .iter()
-            .map(|(name, pipe)| ("channel", name, pipe.log.stats(name).queued));
+            .map(|(name, pipe)| ("channel", name.clone(), pipe.log.stats(name).queued));
         let sinks = board
             .sinks
             .iter()
-            .map(|(name, meter)| ("sink", name, meter.read().totals.received));
+            .map(|(name, meter)| ("sink", name.clone(), meter.read().totals.received));
+        let steps = plugins
+            .iter()
+            .map(|plugin| ("plugin", step_name(plugin), plugin.events.received));
         let mut earlier = std::mem::take(&mut self.0);
-        for (kind, name, total) in sources.chain(channels).chain(sinks) {
-            let key = (kind, name.clone());
+        for (kind, name, total) in sources.chain(steps).chain(channels).chain(sinks) {
+            let key = (kind, name);
             let mut totals = earlier.remove(&key).unwrap_or_else(|| [0].into());
             totals.drain(..totals.len().saturating_sub(HISTORY));
             totals.push_back(total);
@@ -206,7 +246,17 @@ fn component(meter: &Meter, pace: Pace) -> Component {
 
 impl Status {
     /// Fills in all that the board knows.
-    pub(crate) fn read(mut self, board: &Board, history: &History) -> Self {
+    pub(crate) fn read(
+        mut self,
+        board: &Board,
+        plugins: Vec<PluginStatus>,
+        history: &History,
+    ) -> Self {
+        self.plugins
+            .extend(plugins.into_iter().map(|status| Plugin {
+                pace: history.pace("plugin", &step_name(&status)),
+                status,
+            }));
         let topology = &board.topology;
         for (name, settings) in &topology.sources {
             let Some(lane) = board.lanes.get(name) else {

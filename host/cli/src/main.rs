@@ -3,6 +3,7 @@
 
 mod commands;
 mod logging;
+mod once;
 mod output;
 
 use std::process::ExitCode;

@@ -6,8 +6,10 @@
 pub mod agent;
 pub mod flume;
 pub mod hdfs;
+pub mod http;
 pub mod java;
 pub mod kafka;
+pub mod pipeline;
 pub mod plugins;
 mod process;
 

@@ -3,6 +3,8 @@
 mod channel;
 mod check;
 mod dead_letters;
+mod help;
+mod init;
 mod positions;
 mod reload;
 mod run;
@@ -18,6 +20,8 @@ use crate::logging::Logging;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Write a working starter pipeline, with sample data.
+    Init(init::Args),
     /// Run an agent.
     Run(run::Args),
     /// Check a configuration and its plugins, writing nothing.
@@ -33,6 +37,10 @@ pub enum Command {
     DeadLetters(dead_letters::Command),
     /// Show or set where each source resumes.
     Positions(positions::Args),
+    /// Print completions for a shell.
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a directory.
+    ManPages { dir: PathBuf },
     /// Look into the channels' logs.
     #[command(subcommand)]
     Channel(channel::Command),
@@ -45,6 +53,7 @@ impl Command {
             Logging::default().start();
         }
         match self {
+            Self::Init(args) => init::run(&args),
             Self::Run(args) => run::run(args),
             Self::Check(args) => check::run(args),
             Self::Status(args) => status::run(&args),
@@ -52,6 +61,8 @@ impl Command {
             Self::Reload(args) => reload::run(&args),
             Self::DeadLetters(command) => dead_letters::run(command),
             Self::Positions(args) => positions::run(&args),
+            Self::Completions { shell } => help::completions(shell),
+            Self::ManPages { dir } => help::man_pages(&dir),
             Self::Channel(command) => channel::run(&command),
         }
     }

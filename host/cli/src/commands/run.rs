@@ -1,19 +1,17 @@
 //! `flumewasm run`.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use flumewasm_agent::status::Status;
-use flumewasm_agent::{Agent, Options, Setup, one_line};
+use flumewasm_admin::{Port, Routes};
+use flumewasm_agent::{Agent, Options, Setup};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::ConfigArgs;
 use crate::logging::Logging;
-use crate::output::{self, count};
-
-/// How many destinations of one sink the summary lists.
-const PLACES_SHOWN: usize = 12;
+use crate::{once, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +27,9 @@ pub struct Flags {
     /// Where state is kept [default: ./flumewasm-data/<file stem>[-<agent>]]
     #[arg(long, value_name = "DIR", env = "FLUMEWASM_DATA_DIR")]
     pub data_dir: Option<PathBuf>,
+    /// Serve read-only HTTP here: a page, Prometheus metrics, health and readiness.
+    #[arg(long, value_name = "ADDR", value_parser = socket_address)]
+    pub admin: Option<SocketAddr>,
     /// Read what the sources hold now, publish it, print a summary and exit.
     #[arg(long)]
     pub once: bool,
@@ -39,7 +40,12 @@ pub struct Flags {
     pub logging: Logging,
     /// Where to serve `/metrics` in Flume's JSON.
     #[arg(skip)]
-    pub flume_monitoring: Option<std::net::SocketAddr>,
+    pub flume_monitoring: Option<SocketAddr>,
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    first.ok_or("expected HOST:PORT, such as 127.0.0.1:9090")
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -50,6 +56,14 @@ pub fn run_agent(setup: Setup, flags: Flags) -> anyhow::Result<()> {
     flags.logging.start();
     // Caught from here on, so that a signal during the start waits instead of killing.
     let signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let ports = [
+        (flags.admin, Routes::Admin),
+        (flags.flume_monitoring, Routes::Flume),
+    ];
+    let ports = ports
+        .into_iter()
+        .filter_map(|(address, routes)| Some(Port::bind(address?, routes)));
+    let ports: Vec<Port> = ports.collect::<anyhow::Result<_>>()?;
     let agent = Agent::start(Options {
         setup,
         data_dir: flags.data_dir,
@@ -57,6 +71,9 @@ pub fn run_agent(setup: Setup, flags: Flags) -> anyhow::Result<()> {
     })?;
     let signalled = agent.clone();
     std::thread::spawn(move || obey(signals, &signalled));
+    for port in ports {
+        tracing::info!("monitoring at http://{}/", port.serve(agent.clone())?);
+    }
     if !flags.once {
         tracing::info!(
             "agent started, with its data in {}",
@@ -64,14 +81,17 @@ pub fn run_agent(setup: Setup, flags: Flags) -> anyhow::Result<()> {
         );
     }
 
-    let status = agent.run()?;
+    let status = match flags.once {
+        true => once::with_progress(&agent, || agent.run())?,
+        false => agent.run()?,
+    };
     match (flags.once, flags.json) {
         (false, _) => {
             tracing::info!("agent stopped");
             Ok(())
         }
         (true, true) => output::json(&status),
-        (true, false) => output::line(summary(&status)),
+        (true, false) => output::line(once::summary(&status)),
     }
 }
 
@@ -88,70 +108,4 @@ fn obey(mut signals: Signals, agent: &Arc<Agent>) {
             agent.stop();
         }
     }
-}
-
-/// Accounts for every event.
-fn summary(status: &Status) -> String {
-    let parts = |always: [(u64, &str); 2], if_any: &[(u64, &str)]| {
-        let ([first, last], between) = (always, if_any.iter().filter(|(number, _)| *number > 0));
-        let shown = [&first].into_iter().chain(between).chain([&last]);
-        shown
-            .map(|(number, what)| format!("{} {what}", count(*number)))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let mut lines = Vec::new();
-    for source in &status.sources {
-        let t = source.totals;
-        let fates = [
-            (t.added, "added"),
-            (t.dropped, "dropped"),
-            (t.dead_lettered, "dead-lettered"),
-        ];
-        lines.push(format!(
-            "source {}: {}",
-            source.name,
-            parts([(t.received, "received"), (t.passed_on, "queued")], &fates)
-        ));
-    }
-    for channel in &status.channels {
-        let s = &channel.stats;
-        let fates = [
-            (s.carried_over, "from earlier runs"),
-            (s.delivered, "delivered"),
-            (s.dead_lettered, "dead-lettered"),
-            (s.lost, "lost to damage"),
-        ];
-        lines.push(format!(
-            "channel {}: {}",
-            channel.name,
-            parts([(s.queued, "queued"), (s.waiting, "waiting")], &fates)
-        ));
-    }
-    for sink in &status.sinks {
-        lines.push(format!(
-            "sink {}: {} published",
-            sink.name,
-            count(sink.totals.passed_on)
-        ));
-        let places = sink.places.iter().take(PLACES_SHOWN);
-        lines.extend(
-            places.map(|(place, events)| format!("{:>12}  {}", count(*events), one_line(place))),
-        );
-        if sink.places.len() > PLACES_SHOWN {
-            let rest = sink.places.values().skip(PLACES_SHOWN).sum();
-            lines.push(format!(
-                "{:>12}  in {} more places",
-                count(rest),
-                sink.places.len() - PLACES_SHOWN
-            ));
-        }
-    }
-    if status.dead_letters.count > 0 {
-        lines.push(format!(
-            "dead letters kept: {} (see `flumewasm dead-letters list`)",
-            count(status.dead_letters.count)
-        ));
-    }
-    lines.join("\n")
 }

@@ -125,7 +125,7 @@ impl<'a> Session<'a> {
                 }
                 Some(News::Fault(fault, concerned)) => self.bear(fault, concerned)?,
                 Some(News::Assigned(places)) => return self.gain(places),
-                Some(News::Revoked(places)) => return self.lose(&places),
+                Some(News::Revoked(places)) => return self.lose(places),
                 None => {
                     let left = self.settings.batch_time.0.saturating_sub(first.elapsed());
                     let done = records == 0 || left.is_zero() || self.is_finished();

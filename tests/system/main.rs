@@ -1,0 +1,5 @@
+//! The agent among a system's other programs: a browser, Prometheus, packages, a small disk.
+
+mod full_disk;
+mod monitoring;
+mod packages;
