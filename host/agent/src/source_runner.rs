@@ -37,7 +37,8 @@ pub(crate) fn run(
         let Err(fault) = guarded(|| source.run(&intake)) else {
             break;
         };
-        if lane.meter.read().totals.received == 0
+        // A run that must end cannot wait for someone to mend a lasting fault.
+        if (surroundings.once || lane.meter.read().totals.received == 0)
             && surroundings.stops_the_start("sources", &lane.meter.name, &fault)
         {
             break;
