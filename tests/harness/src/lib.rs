@@ -6,6 +6,7 @@
 pub mod agent;
 pub mod flume;
 pub mod hdfs;
+pub mod hive;
 pub mod http;
 pub mod java;
 pub mod kafka;
