@@ -18,3 +18,6 @@ pub use exec::Exec;
 pub use seq::Seq;
 pub use spooldir::Spooldir;
 pub use taildir::Taildir;
+
+#[cfg(test)]
+mod testing;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use encoding_rs::Encoding;
 use flumewasm_config::model::files;
-use flumewasm_event::limits::{BATCH_BYTES, OVERSIZE_SAMPLE_BYTES};
+use flumewasm_event::limits::BATCH_BYTES;
 use flumewasm_event::{Batch, Intake, Letter, Origin, Reading, Refusal, StreamId, Ticket};
 
 use crate::listener::Hangup;
@@ -69,13 +69,12 @@ impl<'a> Gather<'a> {
     }
 
     /// Makes a dead letter of the next event.
-    pub fn reject(&mut self, body: &[u8], reason: String) {
-        let kept = match body.len() > self.intake.max_event_size() {
-            true => body.len().min(OVERSIZE_SAMPLE_BYTES),
-            false => body.len(),
-        };
+    ///
+    /// It is kept whole, since its sender will be told that it is stored.
+    pub fn reject(&mut self, headers: Vec<(String, String)>, body: &[u8], reason: String) {
         self.reading.letters.push(Letter {
-            body: body[..kept].to_vec(),
+            headers,
+            body: body.to_vec(),
             stream: self.peer.clone(),
             offset: self.offset,
             reason,

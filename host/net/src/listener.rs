@@ -104,7 +104,10 @@ pub(crate) fn secure<'a>(
 
 pub(crate) fn cannot_listen(address: &str, port: u16, error: &io::Error) -> anyhow::Error {
     let advice = "free the port, or change the source's `bind` or `port`";
-    Misconfigured(format!("cannot listen on {address}:{port}: {error}; {advice}")).into()
+    Misconfigured(format!(
+        "cannot listen on {address}:{port}: {error}; {advice}"
+    ))
+    .into()
 }
 
 pub(crate) struct Listener {

@@ -95,7 +95,8 @@ impl Protocol {
                 answer(&mut socket, &b"OK\n".repeat(lines))?;
             }
             if too_long || searched >= most * WIDEST_CHARACTER {
-                let reason = format!("Event exceeds the maximum length ({most} chars, including newline)");
+                let reason =
+                    format!("Event exceeds the maximum length ({most} chars, including newline)");
                 answer(&mut socket, format!("FAILED: {reason}\n").as_bytes())?;
                 let reason = format!("a line is longer than `max-line-length` ({most})");
                 return Err(Hangup::Refused(reason));
@@ -103,7 +104,7 @@ impl Protocol {
         }
         if !inbox.bytes().is_empty() {
             let reason = "the sender closed the connection before it ended this line";
-            gather.reject(inbox.bytes(), reason.into());
+            gather.reject(Vec::new(), inbox.bytes(), reason.into());
         }
         gather.submit()
     }

@@ -32,7 +32,11 @@ impl Peers {
                 pattern: Pattern::new(&text.trim().to_lowercase())?,
             })
         };
-        rules.iter().map(compile).collect::<Result<_, _>>().map(Self)
+        rules
+            .iter()
+            .map(compile)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn admit(&self, ip: IpAddr) -> bool {

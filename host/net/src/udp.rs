@@ -55,7 +55,10 @@ impl Receiver {
         let mut datagram = vec![0; LARGEST_DATAGRAM];
         while !intake.stopping() {
             // An interrupted wait is as good as a finished one.
-            let _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&STOP_LATENCY));
+            let _ = poll(
+                &mut [PollFd::new(socket, PollFlags::IN)],
+                Some(&STOP_LATENCY),
+            );
             for _ in 0..DATAGRAMS_PER_READING {
                 let (length, peer) = match socket.recv_from(&mut datagram) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,

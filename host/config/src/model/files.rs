@@ -45,8 +45,10 @@ pub struct TaildirSource {
     pub poll_interval: Span,
     /// A file that has not grown for this long is closed until it does.
     pub idle_timeout: Span,
-    /// The most files held open at once. Any number can be followed.
+    /// The most files held open at once. Others are opened when they grow.
     pub max_open_files: usize,
+    /// The most files followed at once. Further ones are reported, and wait for a place.
+    pub max_files: usize,
 }
 
 impl Default for TaildirSource {
@@ -67,6 +69,7 @@ impl Default for TaildirSource {
             poll_interval: Span::seconds(1),
             idle_timeout: Span::seconds(120),
             max_open_files: 256,
+            max_files: 100_000,
         }
     }
 }
@@ -90,6 +93,7 @@ impl TaildirSource {
         }
         check_interval("poll-interval", self.poll_interval)?;
         check_count("max-open-files", Some(self.max_open_files))?;
+        check_count("max-files", Some(self.max_files))?;
         check_lines(&self.charset, &self.multiline, self.batch_size)
     }
 }

@@ -100,7 +100,11 @@ impl Exec {
         let (mut running, stdout) = self.spawn(intake.name())?;
         self.read(&running, stdout, &mut Feed::new(intake, &self.cutter))?;
         while !intake.stopping() {
-            match running.0.try_wait().context("cannot wait for the command")? {
+            match running
+                .0
+                .try_wait()
+                .context("cannot wait for the command")?
+            {
                 Some(status) => return Ok(status),
                 None => intake.rest(Duration::from_millis(10)),
             };

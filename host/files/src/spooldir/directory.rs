@@ -58,7 +58,9 @@ impl Directory {
         }
         let files = &mut listing.files;
         match self.settings.order {
-            SpoolOrder::Oldest => files.sort_by_cached_key(|(path, at)| (at.modified, path.clone())),
+            SpoolOrder::Oldest => {
+                files.sort_by_cached_key(|(path, at)| (at.modified, path.clone()))
+            }
             SpoolOrder::Youngest => {
                 files.sort_by_cached_key(|(path, at)| (Reverse(at.modified), path.clone()));
             }
@@ -68,7 +70,12 @@ impl Directory {
     }
 
     /// Links to files are followed; links to directories, which could loop, are not.
-    fn list_one(&self, at: &Path, listing: &mut Listing, below: &mut Vec<PathBuf>) -> io::Result<()> {
+    fn list_one(
+        &self,
+        at: &Path,
+        listing: &mut Listing,
+        below: &mut Vec<PathBuf>,
+    ) -> io::Result<()> {
         for entry in fs::read_dir(at)? {
             let entry = entry?;
             let (name, path) = (entry.file_name(), entry.path());
@@ -104,7 +111,11 @@ impl Directory {
     pub fn retire(&self, path: &Path) -> anyhow::Result<PathBuf> {
         let parent = |path: &Path| path.parent().unwrap_or(&self.root).to_owned();
         let (verb, changed, done) = match self.settings.when_done {
-            WhenDone::Rename => ("rename", parent(path), fs::rename(path, self.free_name(path))),
+            WhenDone::Rename => (
+                "rename",
+                parent(path),
+                fs::rename(path, self.free_name(path)),
+            ),
             WhenDone::Delete => ("delete", parent(path), fs::remove_file(path)),
             WhenDone::Mark => {
                 let marker = self.marker(path);

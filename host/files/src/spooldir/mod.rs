@@ -234,7 +234,8 @@ impl Spooler<'_> {
         let (intake, latest) = (self.feed.intake, self.feed.flush()?);
         intake.await_stored(latest)?;
         let settled = intake.settled();
-        let is_due = |_: &PathBuf, file: &mut Finished| *file.ticket.get_or_insert(latest) <= settled;
+        let is_due =
+            |_: &PathBuf, file: &mut Finished| *file.ticket.get_or_insert(latest) <= settled;
         let due: Vec<(PathBuf, Finished)> = self.finished.extract_if(is_due).collect();
         let (mut retired, mut changed) = (Vec::new(), HashSet::new());
         for (path, file) in due {

@@ -129,12 +129,7 @@ impl Tailer<'_> {
             self.update(id, found.remove(&id), &mut siblings, &mut changes);
         }
         self.resume_strays(&mut found, &mut siblings, &mut changes);
-        for (id, new) in found {
-            let (rule, mark) = (Some(new.rule), Mark::start(id));
-            let file = Followed::new(new.path, Place::Selected, rule, mark, new.stamp);
-            self.files.insert(id, file);
-            changes.stored.insert(id);
-        }
+        self.admit(found.into_values().collect(), &mut changes);
         self.store(changes);
         self.forget_strays(if complete {
             FORGET_AFTER
@@ -144,6 +139,28 @@ impl Tailer<'_> {
         let open = self.files.values().filter(|file| file.handle.is_some());
         self.spare_handles = self.max_open_files().saturating_sub(open.count());
         listing.cost
+    }
+
+    /// Begins to follow new files, the oldest first, as far as there is room.
+    fn admit(&mut self, mut new: Vec<Found>, changes: &mut Changes) {
+        let most = self.source.settings.max_files;
+        let room = most.saturating_sub(self.files.len());
+        if new.len() > room {
+            new.select_nth_unstable_by_key(room, |file| (file.stamp.modified, file.id));
+            self.report(anyhow::anyhow!(
+                "`max-files` is {most}, so {} more are not read, such as {:?}; \
+                 delete or exclude finished files, or raise it",
+                new.len() - room,
+                new[room].path
+            ));
+            new.truncate(room);
+        }
+        for found in new {
+            let (rule, mark) = (Some(found.rule), Mark::start(found.id));
+            let file = Followed::new(found.path, Place::Selected, rule, mark, found.stamp);
+            self.files.insert(found.id, file);
+            changes.stored.insert(found.id);
+        }
     }
 
     /// Brings one followed file up to date.

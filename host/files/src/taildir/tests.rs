@@ -2,20 +2,20 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::thread::JoinHandle;
 
 use flumewasm_config::model::files::{FileGroup, Multiline, StartAt};
 use flumewasm_config::model::{Size, Span};
 use flumewasm_event::testing::Recorder;
 
 use super::*;
+use crate::testing::{Running, until};
 
 struct Logs {
     dir: tempfile::TempDir,
     settings: TaildirSource,
     agent: Arc<Recorder>,
     seen: usize,
-    running: Option<JoinHandle<anyhow::Result<()>>>,
+    running: Option<Running>,
 }
 
 impl Logs {
@@ -66,39 +66,22 @@ impl Logs {
 
     /// The bodies that one more run with `--once` adds.
     fn once(&mut self) -> Vec<String> {
-        self.agent.record().once = true;
-        let mut source = Taildir::new(&self.settings).unwrap();
-        source.run(&self.agent.intake()).unwrap();
-        self.agent.record().once = false;
+        crate::testing::once(Taildir::new(&self.settings).unwrap(), &self.agent).unwrap();
         self.news()
     }
 
     fn start(&mut self) {
-        let (mut source, intake) = (Taildir::new(&self.settings).unwrap(), self.agent.intake());
-        self.running = Some(std::thread::spawn(move || source.run(&intake)));
+        let source = Taildir::new(&self.settings).unwrap();
+        self.running = Some(Running::new(source, &self.agent));
     }
 
     fn stop(&mut self) {
-        self.agent.record().stopping = true;
-        self.running.take().unwrap().join().unwrap().unwrap();
-        self.agent.record().stopping = false;
-    }
-
-    fn until(&self, holds: impl Fn() -> bool) {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while !holds() {
-            assert!(
-                Instant::now() < deadline,
-                "{:?}",
-                self.agent.record().positions
-            );
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        self.running = None;
     }
 
     /// The next bodies, once there are `count`.
     fn next(&mut self, count: usize) -> Vec<String> {
-        self.until(|| self.agent.bodies().len() >= self.seen + count);
+        until(|| self.agent.bodies().len() >= self.seen + count);
         self.news()
     }
 

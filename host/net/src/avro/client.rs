@@ -53,12 +53,17 @@ impl AvroClient {
         format!("the Avro source at {host}:{port}")
     }
 
+    pub(super) fn has_lost_its_link(&self) -> bool {
+        self.link.as_ref().is_none_or(Link::was_closed)
+    }
+
     /// The link in use if it is still good, or else a new one.
     fn take_link(&mut self) -> anyhow::Result<Link> {
         let interval = self.settings.reconnect_interval;
         let is_due = |link: &Link| interval.is_some_and(|span| link.opened.elapsed() >= span.0);
+        let is_lost = self.has_lost_its_link();
         match self.link.take() {
-            Some(link) if !is_due(&link) && !link.was_closed() => Ok(link),
+            Some(link) if !is_lost && !is_due(&link) => Ok(link),
             _ => (self.connect()).with_context(|| format!("cannot connect to {}", self.receiver())),
         }
     }
@@ -141,7 +146,10 @@ impl Link {
         let budget = Budget::new(0);
         let mut inbox = Inbox::new(&budget, LARGEST_REPLY);
         let received = frame::receive(&mut inbox, &mut self.stream, LARGEST_REPLY, |frame| {
-            (frame.serial, rpc::parse_reply(&frame.message, !self.greeted))
+            (
+                frame.serial,
+                rpc::parse_reply(&frame.message, !self.greeted),
+            )
         });
         let Some((serial, reply)) = received.map_err(explain)? else {
             bail!("it closed the connection; {advice}");
@@ -171,11 +179,14 @@ impl Sink for AvroClient {
         while !rest.is_empty() {
             let event = |&index: &u32| taken.batch.event(index as usize);
             let mut bytes = 0;
-            let fitting = rest.iter().take(self.settings.batch_size).take_while(|index| {
-                let had_room = bytes < CALL_BYTES;
-                bytes += event(index).size();
-                had_room
-            });
+            let fitting = rest
+                .iter()
+                .take(self.settings.batch_size)
+                .take_while(|index| {
+                    let had_room = bytes < CALL_BYTES;
+                    bytes += event(index).size();
+                    had_room
+                });
             let (sent, later) = rest.split_at(fitting.count());
             let reply = self.call("appendBatch", |out| {
                 put_long(out, sent.len() as i64);

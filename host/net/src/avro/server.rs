@@ -4,7 +4,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use flumewasm_config::model::net::{AvroCompression, AvroSource};
-use flumewasm_event::{Intake, Source, avro};
+use flumewasm_event::avro::{self, Datum};
+use flumewasm_event::limits::MAX_HEADERS;
+use flumewasm_event::{Intake, Source};
 use openssl::ssl::SslAcceptor;
 
 use super::rpc::{self, Call, Events, Reply};
@@ -33,7 +35,13 @@ impl AvroServer {
         let max_frame_size = settings.max_frame_size.0 as usize;
         let acceptor = settings.tls.as_ref().map(flumewasm_tls::acceptor);
         Ok(Self {
-            listener: Listener::new(&settings.bind, &[settings.port], peers, limits, max_frame_size)?,
+            listener: Listener::new(
+                &settings.bind,
+                &[settings.port],
+                peers,
+                limits,
+                max_frame_size,
+            )?,
             protocol: Protocol {
                 compression: settings.compression,
                 acceptor: acceptor.transpose()?,
@@ -66,7 +74,9 @@ impl Protocol {
                     Call::Append(events) => store(events, &mut peer.gather)?,
                     Call::Unknown => Reply::Error("only append and appendBatch are served".into()),
                 };
-                frame::build(&mut out, frame.serial, |out| rpc::put_reply(out, &reply, is_first));
+                frame::build(&mut out, frame.serial, |out| {
+                    rpc::put_reply(out, &reply, is_first)
+                });
                 Ok(())
             };
             match frame::receive(&mut peer.inbox, &mut stream, self.max_frame_size, answer)? {
@@ -83,7 +93,7 @@ fn store(events: Events<'_>, gather: &mut Gather<'_>) -> Result<Reply, Hangup> {
     let max_event_size = gather.intake.max_event_size();
     let gathered = events.try_for_each(|datum| {
         match datum.past_limits(max_event_size) {
-            Some(reason) => gather.reject(datum.body(), reason),
+            Some(reason) => gather.reject(first_headers(datum), datum.body(), reason),
             None => {
                 let (batch, origin) = gather.next();
                 datum.push_to(batch, origin);
@@ -96,6 +106,17 @@ fn store(events: Events<'_>, gather: &mut Gather<'_>) -> Result<Reply, Hangup> {
         Err(Unstored::NoRoom) => Ok(Reply::Failed),
         Err(Unstored::Hangup(hangup)) => Err(hangup),
     }
+}
+
+/// As many as an event may have, since a frame can hold millions of empty ones.
+fn first_headers(datum: Datum<'_>) -> Vec<(String, String)> {
+    let mut headers = Vec::new();
+    datum.headers(|name, value| {
+        if headers.len() < MAX_HEADERS {
+            headers.push((name.into(), value.into()));
+        }
+    });
+    headers
 }
 
 fn malformed(error: avro::Error) -> Hangup {

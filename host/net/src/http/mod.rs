@@ -167,7 +167,8 @@ fn add<'a>(
     let (size, limit) = (header_bytes + body.len(), gather.intake.max_event_size());
     if size > limit {
         let reason = format!("the event is {size} bytes; `max-event-size` is {limit}");
-        return gather.reject(body, reason);
+        let headers = headers.map(|(name, value)| (name.into(), value.into()));
+        return gather.reject(headers.collect(), body, reason);
     }
     let (batch, origin) = gather.next();
     headers.for_each(|(name, value)| batch.set_header(name, value));

@@ -60,7 +60,10 @@ fn await_part<T>(
             Status::Complete(part) => return Ok(part),
             Status::Partial if bytes.len() >= HEAD_BYTES => {
                 let reason = format!("the headers are larger than {HEAD_BYTES} bytes");
-                return Err(Failure::Answer("431 Request Header Fields Too Large", reason));
+                return Err(Failure::Answer(
+                    "431 Request Header Fields Too Large",
+                    reason,
+                ));
             }
             Status::Partial => inbox.fill_to(inbox.bytes().len() + 1, stream)?,
         }

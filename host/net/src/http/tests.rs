@@ -1,0 +1,147 @@
+use flumewasm_config::model::Size;
+
+use super::*;
+use crate::testing::Running;
+
+fn http(change: impl Fn(&mut HttpSource)) -> Running {
+    Running::new(|port| {
+        let mut settings = HttpSource {
+            port,
+            ..HttpSource::default()
+        };
+        change(&mut settings);
+        Http::new(&settings)
+    })
+}
+
+fn blob(change: impl Fn(&mut HttpSource)) -> Running {
+    http(|settings| {
+        settings.format = HttpFormat::Blob;
+        change(settings);
+    })
+}
+
+fn post(target: &str, fields: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
+    let (body, length) = (body.as_ref(), body.as_ref().len());
+    let head = format!("POST {target} HTTP/1.1\r\n{fields}Content-Length: {length}\r\n\r\n");
+    [head.as_bytes(), body].concat()
+}
+
+/// The status of each response to `requests`.
+fn statuses(source: &Running, requests: impl AsRef<[u8]>) -> Vec<u16> {
+    let answer = source.exchange(requests);
+    let responses = answer.split("HTTP/1.1 ").skip(1);
+    responses.map(|text| text[..3].parse().unwrap()).collect()
+}
+
+#[test]
+fn json_events_keep_their_headers_and_the_spelling_of_numbers() {
+    let source = http(|_| {});
+    let body = r#"[{"headers":{"a":"\u4e2d","n":1.10,"z":null},"body":"x","extra":[1]},{}]"#;
+    let requests = [post("/", "", body), post("/any", "", "[]")];
+    assert_eq!(statuses(&source, requests.concat()), [200, 200]);
+    assert_eq!(source.events(2), ["a=中 n=1.10 x", ""]);
+}
+
+#[test]
+fn a_request_with_one_bad_event_stores_none_and_the_connection_goes_on() {
+    let source = http(|_| {});
+    let deep = format!(r#"[{{"body":"a"}},{{"body":{}"#, "[".repeat(100_000));
+    let bad = [r#"[{"body":"a"},{"body":{}}]"#, "{}", "", "[] x", &deep];
+    let mut requests = bad.map(|body| post("/", "", body)).concat();
+    requests.extend(post("/", "", r#"[{"body":"good"}]"#));
+    assert_eq!(statuses(&source, requests), [400, 400, 400, 400, 400, 200]);
+    assert_eq!(source.events(1), ["good"]);
+}
+
+#[test]
+fn json_is_read_in_the_character_set_that_the_request_names() {
+    let source = http(|_| {});
+    let typed = |charset| format!("Content-Type: application/json; charset={charset}\r\n");
+    let utf16 = r#"[{"body":"中"}]"#.encode_utf16().flat_map(u16::to_be_bytes);
+    let requests = [
+        post("/", &typed("UTF-16"), Vec::from_iter(utf16)),
+        post("/", &typed("GBK"), b"[{\"body\":\"\xce\xc4\"}]"),
+        post("/", "", b"[{\"body\":\"\xce\xc4\"}]"),
+        post("/", &typed("klingon"), "[]"),
+    ];
+    assert_eq!(statuses(&source, requests.concat()), [200, 200, 400, 415]);
+    assert_eq!(source.events(2), ["中", "文"]);
+}
+
+#[test]
+fn a_blob_takes_its_headers_from_the_query() {
+    let source = blob(|settings| {
+        settings.required_parameters = vec!["a".into()];
+        settings.content_type_header = Some("type".into());
+    });
+    let typed = "Content-Type: text/csv\r\n";
+    let requests = [post("/?b=1", "", "x"), post("/?a=x%20y&a=2", typed, "1\n2")];
+    assert_eq!(statuses(&source, requests.concat()), [400, 200]);
+    assert_eq!(source.events(1), ["type=text/csv a=x y 1\n2"]);
+}
+
+#[test]
+fn chunks_are_joined_however_many_there_are() {
+    let source = blob(|_| {});
+    let head = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n";
+    let chunks = "2;note\r\nab\r\n".repeat(100_000);
+    let mut requests = format!("{head}{chunks}0\r\nTrailer: x\r\n\r\n").into_bytes();
+    requests.extend(post("/", "", "next"));
+    assert_eq!(statuses(&source, requests), [100, 200, 200]);
+    assert!(source.events(2) == [&"ab".repeat(100_000), "next"]);
+}
+
+#[test]
+fn requests_past_a_limit_or_of_unclear_length_end_the_connection() {
+    let source = blob(|settings| settings.max_request_size = Size(4));
+    let chunked = "Transfer-Encoding: chunked\r\n";
+    let next = post("/", "", "next");
+    for (request, status) in [
+        (post("/", "", "large"), 413),
+        (
+            format!("POST / HTTP/1.1\r\n{chunked}\r\n3\r\nabc\r\n3\r\n").into(),
+            413,
+        ),
+        (
+            post("/", &format!("X: {}\r\n", "x".repeat(70_000)), ""),
+            431,
+        ),
+        (post("/", chunked, "0"), 400),
+        (post("/", "Content-Length: 2\r\n", "a"), 400),
+        (post("/", "Content-Encoding: gzip\r\n", "a"), 415),
+        (b"DELETE / HTTP/1.1\r\n\r\n".into(), 501),
+        (b"\x16\x03\x01".into(), 400),
+    ] {
+        assert_eq!(statuses(&source, [&*request, &next].concat()), [status]);
+    }
+    assert_eq!(statuses(&source, next), [200]);
+    assert_eq!(source.events(1), ["next"]);
+}
+
+#[test]
+fn a_request_that_is_cut_short_stores_nothing() {
+    let (source, request) = (blob(|_| {}), post("/", "", "whole"));
+    assert_eq!(source.exchange(&request[..request.len() - 1]), "");
+    assert!(source.agent.bodies().is_empty());
+}
+
+#[test]
+fn a_full_channel_is_answered_with_503() {
+    let source = blob(|_| {});
+    source.agent.record().full = true;
+    assert_eq!(statuses(&source, post("/", "", "refused")), [503]);
+    source.agent.record().full = false;
+    assert_eq!(statuses(&source, post("/", "", "taken")), [200]);
+    assert_eq!(source.events(1), ["taken"]);
+}
+
+#[test]
+fn an_oversized_event_is_a_dead_letter_with_its_headers() {
+    let source = blob(|_| {});
+    source.agent.record().max_event_size = Some(6);
+    assert_eq!(statuses(&source, post("/?k=v", "", "large")), [200]);
+    let letter = &source.agent.record().letters[0];
+    assert_eq!(letter.body, b"large");
+    assert_eq!(letter.headers, [("k".into(), "v".into())]);
+}

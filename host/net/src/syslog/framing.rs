@@ -60,7 +60,11 @@ impl Framer {
     fn counted<'a>(&mut self, bytes: &'a [u8], start: usize, length: usize) -> Option<Frame<'a>> {
         let message = bytes.get(start..start + length.min(self.limit))?;
         let left = length - message.len();
-        self.place = if left > 0 { Place::Counted(left) } else { Place::Between };
+        self.place = if left > 0 {
+            Place::Counted(left)
+        } else {
+            Place::Between
+        };
         Some(Frame {
             message,
             incomplete: left > 0,

@@ -89,9 +89,11 @@ fn iso_time(written: &str, zone: &TimeZone) -> Option<Timestamp> {
 fn yearless_time(written: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
     let mut parsed = jiff::fmt::strtime::parse("%b %e %H:%M:%S", written).ok()?;
     let latest: DateTime = zone.to_datetime(now).checked_add(1.month()).ok()?;
-    let time = [latest.year(), latest.year() - 1].into_iter().find_map(|year| {
-        parsed.set_year(Some(year)).ok()?;
-        parsed.to_datetime().ok().filter(|time| *time <= latest)
-    })?;
+    let time = [latest.year(), latest.year() - 1]
+        .into_iter()
+        .find_map(|year| {
+            parsed.set_year(Some(year)).ok()?;
+            parsed.to_datetime().ok().filter(|time| *time <= latest)
+        })?;
     zone.to_timestamp(time).ok()
 }

@@ -73,7 +73,8 @@ impl Format {
                 if self.keep.is_empty() {
                     body = fields.rest;
                 } else if !self.keep.contains(&SyslogField::All) {
-                    rebuilt = [self.kept(message.priority, fields).as_bytes(), fields.rest].concat();
+                    rebuilt =
+                        [self.kept(message.priority, fields).as_bytes(), fields.rest].concat();
                     body = &rebuilt;
                 }
             }
@@ -148,7 +149,11 @@ impl SyslogTcp {
                 format,
                 limit,
                 port_header: settings.port_header.clone(),
-                charsets: settings.ports.iter().map(charset).collect::<Result<_, _>>()?,
+                charsets: settings
+                    .ports
+                    .iter()
+                    .map(charset)
+                    .collect::<Result<_, _>>()?,
                 acceptor: acceptor.transpose()?,
             },
         })

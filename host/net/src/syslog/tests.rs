@@ -1,0 +1,151 @@
+use std::net::UdpSocket;
+
+use flumewasm_config::model::Size;
+
+use super::*;
+use crate::testing::Running;
+
+const MODERN: &str = "<165>1 2003-10-11T22:14:15.003Z web1 app - ID47 [x y=\"1\"] paid";
+const MODERN_HEADERS: &str =
+    "Facility=20 Severity=5 priority=165 version=1 timestamp=1065910455003 host=web1";
+
+fn tcp(change: impl Fn(&mut SyslogTcpSource)) -> Running {
+    Running::new(|port| {
+        let mut settings = SyslogTcpSource {
+            ports: vec![port],
+            ..SyslogTcpSource::default()
+        };
+        change(&mut settings);
+        SyslogTcp::new(&settings)
+    })
+}
+
+/// The time of a message that says `written` and arrives at `now`, eight hours east of UTC.
+fn time(written: &str, now: &str) -> Option<String> {
+    let (text, zone) = (format!("<1>{written} h x"), jiff::tz::offset(8));
+    let message = message::parse(text.as_bytes(), &zone.to_time_zone(), now.parse().unwrap());
+    let (_, millis) = message?.fields?.time?;
+    Some(Timestamp::from_millisecond(millis).unwrap().to_string())
+}
+
+#[test]
+fn a_time_without_a_year_or_zone_takes_the_nearest_that_fit() {
+    for (written, now, expected) in [
+        (
+            "Oct 11 22:14:15",
+            "2024-10-12T00:00Z",
+            "2024-10-11T14:14:15Z",
+        ),
+        (
+            "Feb  5 08:00:00",
+            "2024-02-05T00:00Z",
+            "2024-02-05T00:00:00Z",
+        ),
+        (
+            "Dec 31 23:59:59",
+            "2025-01-01T00:00Z",
+            "2024-12-31T15:59:59Z",
+        ),
+        (
+            "Jan  1 09:00:00",
+            "2024-12-31T00:00Z",
+            "2025-01-01T01:00:00Z",
+        ),
+        (
+            "Feb 29 08:00:00",
+            "2025-01-10T00:00Z",
+            "2024-02-29T00:00:00Z",
+        ),
+        (
+            "2020-01-01T08:00:00",
+            "2025-01-10T00:00Z",
+            "2020-01-01T00:00:00Z",
+        ),
+        (
+            "2020-01-01T08:00:00-05:00",
+            "2025-01-10T00:00Z",
+            "2020-01-01T13:00:00Z",
+        ),
+    ] {
+        assert_eq!(time(written, now).as_deref(), Some(expected), "{written}");
+    }
+    assert_eq!(time("Oct 32 22:14:15", "2024-10-12T00:00Z"), None);
+}
+
+#[test]
+fn a_message_ends_at_a_line_feed_at_its_stated_length_or_at_the_close() {
+    let source = tcp(|_| {});
+    source.exchange(format!("{MODERN}\r\n\n12 <8>1 - - a\nb<8>1 - ::1 last"));
+    let plain = "Facility=1 Severity=0 priority=8 version=1";
+    let expected = [
+        format!("{MODERN_HEADERS} app - ID47 [x y=\"1\"] paid"),
+        format!("{plain} a\nb"),
+        format!("{plain} host=::1 last"),
+    ];
+    assert_eq!(source.events(3), expected);
+}
+
+#[test]
+fn messages_of_no_known_form_are_kept_whole() {
+    let source = tcp(|_| {});
+    source.exchange("<13>just text\n<192>too high\n12 monkeys\n");
+    let expected = [
+        "Facility=1 Severity=5 <13>just text",
+        "flume.syslog.status=Invalid <192>too high",
+        "flume.syslog.status=Invalid 12 monkeys",
+    ];
+    assert_eq!(source.events(3), expected);
+}
+
+#[test]
+fn a_long_message_is_cut_and_none_of_it_is_lost() {
+    let source = tcp(|settings| settings.max_message_size = Size(6));
+    source.exchange("<13>abcdef\n10 <13>ghijkl<13>mn\n");
+    let expected = ["<13>ab", "cdef", "<13>gh", "ijkl", "<13>mn"];
+    let events = source.events(5);
+    assert_eq!(source.agent.bodies(), expected);
+    let cut = events.iter().map(|event| event.contains("Incomplete"));
+    assert!(cut.eq([true, false, true, false, false]));
+}
+
+#[test]
+fn chosen_fields_stay_in_the_body() {
+    use SyslogField::{All, Hostname, Priority, Timestamp};
+    for (keep, beginning) in [
+        (vec![All], MODERN),
+        (vec![Hostname, Priority], "<165>web1 app"),
+        (vec![Timestamp], "2003-10-11T22:14:15.003Z app"),
+    ] {
+        let source = tcp(|settings| settings.keep_fields = keep.clone());
+        source.exchange(MODERN);
+        assert!(source.events(1)[0].starts_with(&format!("{MODERN_HEADERS} {beginning}")));
+    }
+}
+
+#[test]
+fn a_port_has_its_own_character_set_and_can_be_named_in_a_header() {
+    let source = tcp(|settings| {
+        settings.port_charsets = [(settings.ports[0].to_string(), "GBK".into())].into();
+        settings.port_header = Some("port".into());
+        settings.capitalise_headers = true;
+    });
+    source.exchange(b"<8>1 - - \xd6\xd0\n");
+    let headers = "Facility=1 Severity=0 Priority=8 Version=1";
+    let port = source.port;
+    assert_eq!(source.events(1), [format!("{headers} port={port} 中")]);
+}
+
+#[test]
+fn a_datagram_is_one_message_whatever_it_holds() {
+    let source = Running::new(|port| {
+        SyslogUdp::new(&SyslogUdpSource {
+            port,
+            client_ip_header: Some("ip".into()),
+            ..SyslogUdpSource::default()
+        })
+    });
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    (socket.send_to(b"<8>1 - - a\nb\n", ("127.0.0.1", source.port))).unwrap();
+    let expected = "Facility=1 Severity=0 priority=8 version=1 ip=127.0.0.1 a\nb";
+    assert_eq!(source.events(1), [expected]);
+}

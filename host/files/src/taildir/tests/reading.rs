@@ -52,10 +52,10 @@ fn a_full_channel_shows_as_lag() {
     assert_eq!(logs.next(1), ["a"]);
     logs.agent.record().full = true;
     logs.append("app.log", "1234\n");
-    logs.until(|| logs.agent.record().lag == 5);
+    until(|| logs.agent.record().lag == 5);
     logs.agent.record().full = false;
     assert_eq!(logs.next(1), ["1234"]);
-    logs.until(|| logs.agent.record().lag == 0);
+    until(|| logs.agent.record().lag == 0);
     logs.stop();
 }
 
@@ -158,4 +158,21 @@ fn compressed_excluded_and_hidden_files_are_left_alone() {
     logs.write("a.log", "a\n");
     assert_eq!(logs.once(), ["a"]);
     assert_eq!(logs.agent.record().counters["files_skipped"], 1);
+}
+
+#[test]
+fn a_file_past_the_limit_is_reported_and_read_once_there_is_room() {
+    let mut logs = Logs::new("*.log");
+    logs.settings.max_files = 1;
+    logs.write("a.log", "a\n");
+    logs.start();
+    assert_eq!(logs.next(1), ["a"]);
+    logs.write("b.log", "b\n");
+    until(|| !logs.agent.record().faults.is_empty());
+    let fault = logs.agent.record().faults[0].clone();
+    assert!(fault.contains("`max-files` is 1") && fault.contains("b.log"));
+    assert_eq!(logs.news(), NOTHING);
+    fs::remove_file(logs.path("a.log")).unwrap();
+    assert_eq!(logs.next(1), ["b"]);
+    logs.stop();
 }

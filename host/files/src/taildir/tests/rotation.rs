@@ -56,7 +56,7 @@ fn a_deleted_file_is_read_to_its_end_and_then_forgotten() {
     logs.append("a.log", "b\nend");
     fs::remove_file(logs.path("a.log")).unwrap();
     assert_eq!(logs.next(2), ["b", "end"]);
-    logs.until(|| logs.keys().is_empty());
+    until(|| logs.keys().is_empty());
     logs.stop();
 }
 
@@ -143,7 +143,7 @@ fn a_copy_seen_before_the_truncation_is_not_read_again() {
     logs.start();
     assert_eq!(logs.next(1), ["a"]);
     logs.copy("app.log", "app.log.1");
-    logs.until(|| logs.keys().len() == 2);
+    until(|| logs.keys().len() == 2);
     logs.append("app.log", "not in the copy\n");
     assert_eq!(logs.next(1), ["not in the copy"]);
     logs.write("app.log", "b\n");
