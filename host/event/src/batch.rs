@@ -266,6 +266,18 @@ impl Batch {
         }
     }
 
+    /// Gives the event under construction, which has no headers yet, all those of `event`.
+    #[inline]
+    pub fn add_headers_of(&mut self, event: Event<'_>) {
+        let (text, ends) = event.header_block();
+        let Some(&last) = ends.last() else { return };
+        let columns = &mut self.0.columns;
+        columns.header_text.push_str(text);
+        let end = columns.header_text.len() as u32;
+        let moved = ends.iter().map(|own| end - (last - own));
+        columns.text_ends.extend(moved);
+    }
+
     /// Gives the event under construction a header, in place of any of that name.
     #[inline]
     pub fn set_header(&mut self, name: &str, value: &str) {
@@ -294,9 +306,7 @@ impl Batch {
     /// Copies an event from a batch with the same streams (see [`empty_like`](Self::empty_like)).
     #[inline]
     pub fn push_event(&mut self, event: Event<'_>) {
-        for (name, value) in event.headers() {
-            self.add_header(name, value);
-        }
+        self.add_headers_of(event);
         self.push(event.origin(), event.body());
     }
 

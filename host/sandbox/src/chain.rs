@@ -17,7 +17,7 @@ use crate::guest::one_line;
 use crate::status::short;
 use crate::step::{Judgement, Step, gist};
 use crate::verdicts::Verdict;
-use crate::{EventCounts, Sandbox};
+use crate::{EventCounts, PluginStatus, Sandbox};
 
 /// Buffers that have grown past this for some unusual batch are not kept for reuse.
 const SPARE_BYTES: usize = 8 << 20;
@@ -107,6 +107,12 @@ impl Chain {
 
     pub fn warnings(&self) -> &[ChainError] {
         &self.warnings
+    }
+
+    /// Its steps, in order.
+    pub fn plugins(&self) -> Vec<PluginStatus> {
+        let status = |step: &Arc<Step>| self.sandbox.registry.status_of(step);
+        self.steps.iter().map(status).collect()
     }
 
     /// Passes `input` through every step. It blocks, so an async task must not call it.

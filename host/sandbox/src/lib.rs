@@ -18,6 +18,7 @@ mod shadow;
 mod status;
 mod step;
 mod swap;
+mod trial;
 mod verdicts;
 mod version;
 mod watch;
@@ -34,8 +35,9 @@ pub use chain::{Chain, ChainError, ChainOptions, Intercepted, Paused, Tap, Unkno
 pub use find::embedded_plugins;
 pub use shadow::{Difference, Example, Fate, ShadowReport, Shown, Side, Treatment};
 pub use status::{
-    EventCounts, Origin, PluginStatus, ProbationStatus, State, Swap, SwapOutcome, short,
+    EventCounts, Handover, Origin, PluginStatus, ProbationStatus, State, Swap, SwapOutcome, short,
 };
+pub use trial::Trial;
 pub use watch::Watch;
 
 use crate::registry::Registry;

@@ -7,7 +7,6 @@
 //!   source finds out during probation is sent to a thread of the registry's own.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
@@ -89,9 +88,13 @@ impl Registry {
         steps.extend(new.iter().map(Arc::downgrade));
     }
 
-    pub fn statuses(&self) -> Vec<PluginStatus> {
+    pub fn status_of(&self, step: &Step) -> PluginStatus {
         let swaps_of = |name: &str| self.swaps.lock().get(name).cloned().unwrap_or_default();
-        let status = |step: &Arc<Step>| step.status(|name| swaps_of(name).into());
+        step.status(|name| swaps_of(name).into())
+    }
+
+    pub fn statuses(&self) -> Vec<PluginStatus> {
+        let status = |step: &Arc<Step>| self.status_of(step);
         let mut statuses: Vec<PluginStatus> = self.steps().iter().map(status).collect();
         statuses.sort_by(|a, b| (&a.source, a.step).cmp(&(&b.source, b.step)));
         statuses
@@ -228,7 +231,7 @@ impl Registry {
     }
 
     pub fn install(&self, step: &Step, lineup: Lineup) {
-        drop(step.between_batches(|serving| mem::replace(serving, lineup)));
+        drop(step.replace(lineup));
         self.apply_limits(step);
     }
 

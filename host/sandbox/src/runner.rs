@@ -38,6 +38,8 @@ pub struct Runner {
     pub version: Arc<Version>,
     /// Whether its verdicts are only compared, so that it must not add to the counters.
     pub understudy: bool,
+    /// A fault of the last batch that a fresh instance or a smaller call did not repeat.
+    pub blameless_fault: Option<String>,
     surroundings: Arc<Surroundings>,
     max_event_size: usize,
     instance: Option<Instance>,
@@ -98,6 +100,7 @@ impl Runner {
         Self {
             version,
             understudy: false,
+            blameless_fault: None,
             surroundings,
             max_event_size,
             instance: Some(instance),
@@ -156,6 +159,7 @@ impl Runner {
             patience: limits.deadline.0,
             room: limits.max_output.0 as usize,
         };
+        self.blameless_fault = None;
         let mut window = self.stride;
         let (mut just_faulted, mut largest_passed) = (false, 0);
         while search.verdicts.codes.len() < batch.len() {
@@ -179,6 +183,8 @@ impl Runner {
                 search.patience = search.patience.saturating_sub(instance.time_spent() / 2);
                 drop(instance);
                 self.convict(fault, &mut search)?;
+            } else {
+                self.blameless_fault.get_or_insert(fault.0);
             }
             if interrupted() {
                 return Err(Halt::Interrupted);
@@ -186,6 +192,7 @@ impl Runner {
         }
 
         let guilty = search.verdicts.failures.len();
+        self.blameless_fault.take_if(|_| guilty > 0);
         if guilty > 1 {
             // It may have broken since the first of them.
             self.call_witness(&limits)?;

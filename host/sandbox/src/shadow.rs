@@ -13,12 +13,14 @@ use anyhow::{Context, anyhow, bail};
 use flumewasm_config::model::plugin::PluginLimits;
 use flumewasm_event::{Batch, Event};
 use serde::{Deserialize, Serialize};
+use tracing::info;
 
 use crate::archive::hash_of;
 use crate::find::Place;
 use crate::guest::{Code, Surroundings, one_line, thread_time};
 use crate::registry::Registry;
 use crate::runner::{Halt, Runner};
+use crate::status::short;
 use crate::step::{Step, gist};
 use crate::verdicts::{Verdict, Verdicts};
 use crate::version::Version;
@@ -174,6 +176,11 @@ impl Registry {
         let (sender, samples) = mpsc::channel::<Sample>();
         let ask = |tag: usize| *steps[tag].sample_to.lock() = Some((tag, sender.clone()));
         (0..steps.len()).for_each(ask);
+        info!(
+            "plugin `{}` is shadowed by {}",
+            running.name,
+            short(&code.hash)
+        );
         let end = Instant::now() + time.min(LONGEST);
         let is_over = || Instant::now() >= end || self.is_closing();
         while report.events < events && !is_over() {

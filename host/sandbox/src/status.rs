@@ -25,13 +25,29 @@ pub struct PluginStatus {
     /// The plugin's own counters. Like `events`, they run on across swaps.
     pub counters: BTreeMap<String, u64>,
     pub events: EventCounts,
+    /// The processor time of its calls, with copying events in and checking verdicts, in microseconds.
+    pub cpu_us: u64,
     pub log_lines_discarded: u64,
+    /// Batches in which an instance failed through no event's fault, as by a leak, and was replaced.
+    pub restarts: u64,
     pub state: State,
     pub probation: Option<ProbationStatus>,
     /// Its cause on the first line, then what the plugin printed, then its backtrace.
     pub last_error: Option<String>,
     /// The latest changes to this plugin, oldest first.
     pub swaps: Vec<Swap>,
+    /// What the latest swap cost the source. `None` until the new version has had a batch.
+    pub handover: Option<Handover>,
+}
+
+/// The first batch after a swap, timed by the wall clock on the source's thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handover {
+    /// How long it waited for the new version to be put in, in microseconds.
+    pub waited_us: u64,
+    /// How long the new version then took over it, with its memory still cold, in microseconds.
+    pub first_batch_us: u64,
+    pub first_batch_events: u64,
 }
 
 /// Where a running version came from.

@@ -16,7 +16,7 @@ use flumewasm_event::Batch;
 use parking_lot::Mutex;
 use tracing::warn;
 
-use crate::guest::{Surroundings, one_line};
+use crate::guest::{Surroundings, one_line, thread_time};
 use crate::probation::{Finding, Probation};
 use crate::registry::Registry;
 use crate::runner::{Halt, Runner};
@@ -24,7 +24,9 @@ use crate::shadow::Sample;
 use crate::status::{hide_secrets, short};
 use crate::verdicts::Verdicts;
 use crate::version::Version;
-use crate::{ChainOptions, EventCounts, Paused, PluginStatus, ProbationStatus, State, Swap};
+use crate::{
+    ChainOptions, EventCounts, Handover, Paused, PluginStatus, ProbationStatus, State, Swap,
+};
 
 /// The least time between two warnings about one step's events.
 const WARN_EVERY: Duration = Duration::from_secs(10);
@@ -59,6 +61,11 @@ struct Board {
     probation: Option<ProbationStatus>,
     paused: Option<Paused>,
     events: EventCounts,
+    processor_time: Duration,
+    restarts: u64,
+    /// Whether the lineup was replaced since the last batch.
+    swapped: bool,
+    handover: Option<Handover>,
     last_error: Option<String>,
     warned: Option<Instant>,
 }
@@ -88,6 +95,10 @@ impl Step {
             probation: lineup.probation.as_ref().map(Probation::status),
             paused: None,
             events: EventCounts::default(),
+            processor_time: Duration::ZERO,
+            restarts: 0,
+            swapped: false,
+            handover: None,
             last_error: None,
             warned: None,
         };
@@ -117,6 +128,15 @@ impl Step {
         taken
     }
 
+    /// Puts `lineup` into service, and returns the one that was.
+    pub fn replace(&self, lineup: Lineup) -> Lineup {
+        self.between_batches(|serving| {
+            let mut board = self.board.lock();
+            (board.swapped, board.handover) = (true, None);
+            mem::replace(serving, lineup)
+        })
+    }
+
     /// Lets the plugin try again if it is broken.
     pub fn forgive(&self) {
         if self.board.lock().paused.is_some() {
@@ -139,13 +159,17 @@ impl Step {
         }
         let interrupted = || self.turnstile.is_locked() || registry.is_closing();
         loop {
+            let arrived = Instant::now();
             drop(self.turnstile.lock());
             let mut lineup = self.lineup.lock();
+            let (admitted, used_before) = (Instant::now(), thread_time());
             let result = self.judge_with(&mut lineup, batch, registry, &interrupted);
+            self.board.lock().processor_time += thread_time().saturating_sub(used_before);
             self.show(&lineup);
             match result {
                 Ok(judgement) => {
-                    self.report(&judgement);
+                    self.time_handover(arrived, admitted, batch);
+                    self.report(&judgement, lineup.current.blameless_fault.take());
                     return Ok(judgement);
                 }
                 Err(Halt::Broken(reason)) => {
@@ -231,22 +255,38 @@ impl Step {
         }
     }
 
-    fn report(&self, judgement: &Judgement) {
-        let failures = &judgement.verdicts.failures;
-        let Some(reason) = failures.last() else {
+    fn time_handover(&self, arrived: Instant, admitted: Instant, batch: &Batch) {
+        let mut board = self.board.lock();
+        if mem::take(&mut board.swapped) {
+            board.handover = Some(Handover {
+                waited_us: (admitted - arrived).as_micros() as u64,
+                first_batch_us: admitted.elapsed().as_micros() as u64,
+                first_batch_events: batch.len() as u64,
+            });
+        }
+    }
+
+    fn report(&self, judgement: &Judgement, blameless_fault: Option<String>) {
+        let Verdicts {
+            codes, failures, ..
+        } = &judgement.verdicts;
+        let Some(reason) = failures.last().or(blameless_fault.as_ref()) else {
             return;
         };
         let mut board = self.board.lock();
         board.last_error = Some(reason.clone());
+        board.restarts += u64::from(failures.is_empty());
         if board.may_warn() {
             let (source, version) = (&self.post.source, &judgement.version);
+            let outcome = match failures.len() {
+                0 => "was restarted, and no event was at fault".into(),
+                failed => format!("failed {failed} of {} events", codes.len()),
+            };
             warn!(
                 %source,
-                "plugin `{}` ({}) failed {} of {} events: it {}",
+                "plugin `{}` ({}) {outcome}: it {}",
                 version.name,
                 short(version.hash()),
-                failures.len(),
-                judgement.verdicts.codes.len(),
                 one_line(&gist(reason)),
             );
         }
@@ -272,7 +312,9 @@ impl Step {
             settings: hide_secrets(&version.settings),
             counters: surroundings.counters.lock().clone(),
             events: board.events,
+            cpu_us: board.processor_time.as_micros() as u64,
             log_lines_discarded: surroundings.log.discarded(),
+            restarts: board.restarts,
             state: match (&board.paused, &board.probation) {
                 (Some(_), _) => State::Paused,
                 (None, Some(_)) => State::Probation,
@@ -281,6 +323,7 @@ impl Step {
             probation: board.probation.clone(),
             last_error: board.last_error.clone(),
             swaps,
+            handover: board.handover,
         }
     }
 }

@@ -181,9 +181,7 @@ impl Change<'_> {
     fn apply(&self, event: Event<'_>, output: &mut Batch) {
         for entry in self.entries.clone() {
             if self.inherits_headers {
-                for (name, value) in event.headers() {
-                    output.add_header(name, value);
-                }
+                output.add_headers_of(event);
             }
             for (name, value) in self.columns.headers(entry) {
                 output.set_header(name, value);

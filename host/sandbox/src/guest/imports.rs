@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use flumewasm_config::model::{Size, Span};
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
-use wasmtime::{Engine, ResourceLimiter, Result, UpdateDeadline, ensure};
+use wasmtime::{Engine, Error, ResourceLimiter, Result, UpdateDeadline, ensure};
 use wasmtime_wasi::clocks::WasiClocksView;
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
@@ -20,6 +20,9 @@ use super::{Surroundings, thread_time, zone};
 const MAX_COUNTERS: usize = 64;
 const MAX_COUNTER_NAME: usize = 64;
 const MAX_RANDOM_BYTES: u32 = 1 << 20;
+const MAX_MEMORIES: usize = 16;
+/// A language runtime brings several, and one more for each native extension.
+const MAX_MODULES: usize = 256;
 const MAX_WASI_HANDLES: usize = 10_000;
 
 pub fn linker(engine: &Engine) -> Result<Linker<State>> {
@@ -38,6 +41,8 @@ pub enum Exceeded {
     Deadline(Span),
     #[error("needs more memory than its limit of {0} (the plugin's `memory` limit raises it)")]
     Memory(Size),
+    #[error("could not get the memory it asked for ({0})")]
+    Growth(String),
 }
 
 /// The host's side of one instance.
@@ -134,9 +139,23 @@ impl ResourceLimiter for State {
         self.grow(entries.saturating_mul(size_of::<usize>()))
     }
 
+    /// As when a memory has a maximum of its own. It traps for the reason that `grow` does.
+    fn memory_grow_failed(&mut self, cause: Error) -> Result<()> {
+        Err(Exceeded::Growth(cause.root_cause().to_string()).into())
+    }
+
+    fn table_grow_failed(&mut self, cause: Error) -> Result<()> {
+        self.memory_grow_failed(cause)
+    }
+
+    /// Each one takes memory that Wasmtime does not ask about.
+    fn instances(&self) -> usize {
+        MAX_MODULES
+    }
+
     /// Each one reserves gigabytes of address space, however small it is.
     fn memories(&self) -> usize {
-        16
+        MAX_MEMORIES
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use flumewasm_event::{Columns, Malformed};
-use wasmtime::component::{ComponentType, Func, Lift, Lower, TypedFunc};
-use wasmtime::{Error, Result, Store, Trap, WasmBacktrace};
+use wasmtime::component::{
+    self, ComponentExportIndex, ComponentNamedList, ComponentType, Func, Lift, Lower, TypedFunc,
+};
+use wasmtime::{Error, Result, Store, Trap, WasmBacktrace, format_err};
 
 use super::clock::Ticker;
 use super::imports::{Exceeded, State};
@@ -137,20 +140,19 @@ impl Instance {
         let started = limited(&mut store, &code.ticker, allowance, |store| {
             let instance = code.linked.instantiate(&mut *store)?;
             let exports = &code.exports;
-            let describe = instance.get_typed_func(&mut *store, exports.describe)?;
+            let describe = typed(instance, store, exports.describe)?;
             let (description,): (Description,) = describe.call(&mut *store, ())?;
 
             let declared = settings.iter().filter(|(k, _)| description.declares(k));
             let declared: Vec<(&str, &str)> = declared.map(|(k, v)| (&**k, &**v)).collect();
-            let configure: ConfigureCall<'_> =
-                instance.get_typed_func(&mut *store, exports.configure)?;
+            let configure: ConfigureCall<'_> = typed(instance, store, exports.configure)?;
             let (accepted,) = configure.call(&mut *store, (&declared,))?;
 
             let intercept = if exports.packed {
-                let call: PackedCall<'_> = instance.get_typed_func(store, exports.intercept)?;
+                let call: PackedCall<'_> = typed(instance, store, exports.intercept)?;
                 *call.func()
             } else {
-                let call: RecordsCall<'_> = instance.get_typed_func(store, exports.intercept)?;
+                let call: RecordsCall<'_> = typed(instance, store, exports.intercept)?;
                 *call.func()
             };
             Ok((description, accepted, intercept))
@@ -255,6 +257,23 @@ impl Instance {
     }
 }
 
+fn typed<Given, Returned>(
+    instance: component::Instance,
+    store: &mut Store<State>,
+    export: ComponentExportIndex,
+) -> Result<TypedFunc<Given, Returned>>
+where
+    Given: ComponentNamedList + Lower,
+    Returned: ComponentNamedList + Lift,
+{
+    instance.get_typed_func(store, export).map_err(|error| {
+        format_err!(
+            "a function's type is not that of flumewasm:plugin@0.1.0 ({error:#}); build it with \
+             the WIT that `flumewasm plugin new` writes, unchanged"
+        )
+    })
+}
+
 fn limited<T>(
     store: &mut Store<State>,
     ticker: &Ticker,
@@ -264,7 +283,9 @@ fn limited<T>(
     store.data_mut().begin_call(allowance.time);
     store.set_epoch_deadline(1);
     store.set_hostcall_fuel(allowance.output_bytes + MESSAGE_BYTES);
-    let result = ticker.during(|| call(store));
+    // Wasmtime carries a panic in one of WASI's functions, or in ours, back out through the guest.
+    let result = ticker.during(|| catch_unwind(AssertUnwindSafe(|| call(store))));
+    let result = result.unwrap_or_else(|_| Err(Error::msg("a call to the agent met a bug")));
     let last_words = store.data().voice.last_words();
     result.map_err(|error| Fault::explain(&error, &last_words))
 }

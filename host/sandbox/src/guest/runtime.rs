@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use anyhow::{anyhow, bail};
@@ -15,6 +16,8 @@ use super::one_line;
 use crate::archive::Archive;
 
 const BACKTRACE_FRAMES: Option<NonZeroUsize> = NonZeroUsize::new(24);
+/// What marks the validator's messages about proposals that are turned off. They have no type.
+const UNSUPPORTED: [&str; 4] = ["enabled", "disabled", "feature", "proposal"];
 
 /// A compiled plugin.
 pub struct Code {
@@ -99,9 +102,19 @@ impl Runtime {
             [0, b'a', b's', b'm', ..] => {}
             _ => bail!("it is not WebAssembly; copy the file that `flumewasm plugin build` wrote"),
         }
-        Component::from_binary(self.linker.engine(), file).map_err(|error| {
+        // A bug in the compiler must cost this file, and not the thread that watches for more.
+        let compile = AssertUnwindSafe(|| Component::from_binary(self.linker.engine(), file));
+        let compiled = catch_unwind(compile).map_err(|_| anyhow!("the compiler failed on it"))?;
+        compiled.map_err(|error| {
             let cause = one_line(&error.root_cause().to_string());
-            anyhow!("it is damaged or only partly copied ({cause}); copy it again")
+            if UNSUPPORTED.iter().any(|word| cause.contains(word)) {
+                anyhow!(
+                    "it uses a part of WebAssembly that plugins may not ({cause}); build it \
+                     without threads, exceptions, garbage-collected types and async"
+                )
+            } else {
+                anyhow!("it is damaged or only partly copied ({cause}); copy it again")
+            }
         })
     }
 

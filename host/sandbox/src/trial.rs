@@ -1,0 +1,56 @@
+//! One plugin outside any agent, for its author to try events on.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use flumewasm_config::model::plugin::{Interceptor, PluginLimits};
+use flumewasm_event::limits::DEFAULT_EVENT_BYTES;
+
+use crate::{Chain, ChainError, ChainOptions, Options, Sandbox, UnknownSettings};
+
+/// A plugin under an agent's default limits. It is never found broken and all that it logs is
+/// shown, since its author wants to see every failure and every line.
+pub struct Trial {
+    sandbox: Sandbox,
+    plugin: String,
+}
+
+impl Trial {
+    /// The plugin that an agent with this plugins directory would find by `name`.
+    pub fn by_name(plugins_dir: &Path, name: &str) -> anyhow::Result<Self> {
+        let limits = PluginLimits {
+            broken_after: 0,
+            log_rate: u32::MAX,
+            ..PluginLimits::default()
+        };
+        let sandbox = Sandbox::new(Options {
+            plugins_dir: plugins_dir.into(),
+            state_dir: None,
+            limits: [(name.to_owned(), limits)].into(),
+        })?;
+        let plugin = name.to_owned();
+        Ok(Self { sandbox, plugin })
+    }
+
+    /// The plugin in a `.wasm` file.
+    pub fn by_path(path: &Path) -> anyhow::Result<Self> {
+        let name = path.file_name().and_then(|name| name.to_str());
+        let name = name.and_then(|name| name.strip_suffix(".wasm"));
+        let name = name.ok_or_else(|| anyhow!("{} is not a `.wasm` file", path.display()))?;
+        // Or a built-in plugin of the same name would stand in for a file that is missing.
+        File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::by_name(path.parent().unwrap_or(path), name)
+    }
+
+    /// A fresh instance. The plugin is not compiled again while an earlier chain is alive.
+    pub fn start(&self, settings: BTreeMap<String, String>) -> Result<Chain, ChainError> {
+        let plugin = self.plugin.clone();
+        let options = ChainOptions {
+            max_event_size: DEFAULT_EVENT_BYTES,
+            unknown_settings: UnknownSettings::Refuse,
+        };
+        (self.sandbox).chain("trial", &[Interceptor { plugin, settings }], options)
+    }
+}
