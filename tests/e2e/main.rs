@@ -1,1 +1,3 @@
 //! The binary, run as a user runs it. Nothing here needs Java or a WebAssembly toolchain.
+
+mod trying;

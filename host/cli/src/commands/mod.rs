@@ -5,11 +5,13 @@ mod check;
 mod dead_letters;
 mod help;
 mod init;
+mod plugin;
 mod positions;
 mod reload;
 mod run;
 mod status;
 mod tap;
+mod try_plugin;
 
 use std::path::PathBuf;
 
@@ -26,6 +28,11 @@ pub enum Command {
     Run(run::Args),
     /// Check a configuration and its plugins, writing nothing.
     Check(check::Args),
+    /// Pass lines through one plugin, and print the events that come of them.
+    Try(try_plugin::Args),
+    /// Write, inspect and change plugins.
+    #[command(subcommand)]
+    Plugin(plugin::Command),
     /// Show what a running agent is doing.
     Status(status::Args),
     /// Show a sample of live events.
@@ -56,6 +63,8 @@ impl Command {
             Self::Init(args) => init::run(&args),
             Self::Run(args) => run::run(args),
             Self::Check(args) => check::run(args),
+            Self::Try(args) => try_plugin::run(&args),
+            Self::Plugin(command) => plugin::run(command),
             Self::Status(args) => status::run(&args),
             Self::Tap(args) => tap::run(&args),
             Self::Reload(args) => reload::run(&args),
