@@ -1,5 +1,6 @@
 //! Project tasks, run as `cargo xtask <task>`.
 
+mod bench;
 mod dist;
 mod plugins;
 mod suites;
@@ -16,6 +17,8 @@ enum Task {
     Plugins(plugins::Args),
     /// Run a suite that needs more than Rust: real servers, or other languages' toolchains.
     Test(suites::Args),
+    /// Measure the release binary, beside Apache Flume.
+    Bench(bench::Args),
     /// Make the archive and the Debian package.
     Dist(dist::Args),
 }
@@ -24,6 +27,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Plugins(args) => plugins::run(&args),
         Task::Test(args) => suites::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
     }
 }

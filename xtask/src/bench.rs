@@ -1,0 +1,153 @@
+//! `cargo xtask bench`: measures the release binary from outside, beside Flume where Flume can do
+//! the same job. `docs/performance.md` gives the method.
+//!
+//! - A workload yields figures only if its output was right.
+//! - A missed target is reported as missed. Only a workload that breaks fails the run.
+//! - This program is not optimised, so none of its own work is ever inside a measurement.
+
+mod agent;
+mod chart;
+mod contests;
+mod digest;
+mod events;
+mod feeder;
+mod flume;
+mod pauses;
+mod pipelines;
+mod plugins;
+mod report;
+mod rig;
+mod soak;
+mod usage;
+
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
+
+use report::{Report, Row};
+use rig::Rig;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these [default: all but soak]
+    workloads: Vec<Workload>,
+    /// The share of the usual input to use. 0.01 shows quickly that everything runs
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// How many measured rounds follow the one that warms up
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long the soak lasts
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    minutes: u32,
+    /// Where results.md, results.json and chart.svg go [default: target/bench]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The binary to measure [default: a release build of this checkout]
+    #[arg(long, value_name = "FILE", env = "FLUMEWASM_BIN")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    /// File, envelope-router, file channel, text: against Flume
+    Envelopes,
+    /// File, log-timestamp, memory channel, text: against Flume
+    Clicks,
+    /// Kafka, table-router, file channel, gzip on HDFS: against Flume
+    KafkaHdfs,
+    /// Kafka, tab-joiner, file channel, Hive: against Flume
+    KafkaHive,
+    /// The envelopes pipeline against `gzip -1` of its input
+    Gzip,
+    /// The file channel against plain write and fsync
+    Channel,
+    /// Four plugins against one
+    Chain,
+    /// All cores against one
+    Cores,
+    /// Ten times the input
+    Tenfold,
+    /// Each standard plugin against its source compiled natively, and one that keeps everything
+    Plugins,
+    /// Plugins in Python and JavaScript, and the plain-record world
+    Languages,
+    /// From the start to the first event, and the processor's use when idle
+    Start,
+    /// From a write to the channel, at a low rate
+    Latency,
+    /// The pause when a Rust plugin is swapped
+    Swap,
+    /// The pause when an 18 MB Python plugin is swapped
+    SwapPython,
+    /// The start after a crash with ten million events waiting
+    Backlog,
+    /// Steady load with swaps and rotation, which must leave memory, descriptors and disk flat
+    Soak,
+}
+
+impl Workload {
+    fn name(self) -> String {
+        let value = self.to_possible_value().expect("none is skipped");
+        value.get_name().to_owned()
+    }
+
+    fn measure(self, rig: &Rig, args: &Args) -> Result<Vec<Row>> {
+        match self {
+            Self::Envelopes => contests::envelopes(rig),
+            Self::Clicks => contests::clicks(rig),
+            Self::KafkaHdfs => contests::kafka_to_hdfs(rig),
+            Self::KafkaHive => contests::kafka_to_hive(rig),
+            Self::Gzip => pipelines::against_gzip(rig),
+            Self::Channel => pipelines::channel_alone(rig),
+            Self::Chain => pipelines::chain_of_four(rig),
+            Self::Cores => pipelines::cores(rig),
+            Self::Tenfold => pipelines::tenfold(rig),
+            Self::Plugins => plugins::against_native(rig),
+            Self::Languages => plugins::languages(rig),
+            Self::Start => pauses::start_and_idle(rig),
+            Self::Latency => pauses::latency(rig),
+            Self::Swap => pauses::swap_rust(rig),
+            Self::SwapPython => pauses::swap_python(rig),
+            Self::Backlog => pauses::backlog(rig),
+            Self::Soak => soak::run(rig, Duration::from_secs(60) * args.minutes),
+        }
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let is_sensible = args.scale > 0.0 && args.scale <= 10.0;
+    ensure!(is_sensible, "--scale must be above 0 and at most 10");
+    let mut workloads = args.workloads.clone();
+    if workloads.is_empty() {
+        workloads.extend(Workload::value_variants());
+        workloads.retain(|&workload| workload != Workload::Soak);
+    }
+    let target = flumewasm_harness::root().join("target");
+    let out = args.out.clone().unwrap_or(target.join("bench"));
+    fs::create_dir_all(&out).with_context(|| format!("creating {}", out.display()))?;
+
+    let rig = Rig::new(args.binary.as_deref(), args.scale, args.rounds)?;
+    let mut report = Report::new(&rig)?;
+    for workload in workloads {
+        let (name, began) = (workload.name(), Instant::now());
+        // The harness reports by panicking, and one broken workload should not cost the others.
+        let rows = catch_unwind(AssertUnwindSafe(|| workload.measure(&rig, args)));
+        let rows = rows.unwrap_or_else(|_| Err(anyhow!("it panicked")));
+        match &rows {
+            Ok(_) => eprintln!("{name}: done in {:.0?}", began.elapsed()),
+            Err(why) => eprintln!("{name}: failed: {why:#}"),
+        }
+        report.add(name, rows);
+        report.save(&out)?;
+    }
+    print!("{report}");
+    eprintln!("the results are in {}", out.display());
+    let failed = report.failed().join(", ");
+    ensure!(failed.is_empty(), "these workloads failed: {failed}");
+    Ok(())
+}

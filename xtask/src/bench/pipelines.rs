@@ -1,0 +1,127 @@
+//! The envelopes pipeline against yardsticks, and against variations of itself.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::agent::{Agent, NULL, Pipeline, number};
+use super::events::{Input, Kind};
+use super::report::{Row, Sample, Target, Unit};
+use super::rig::Rig;
+use super::usage::{Cost, MIB, cost_of, proc_field};
+
+/// As much as the file source puts in one batch.
+const BATCH_BYTES: usize = 1 << 20;
+
+fn envelopes(rig: &Rig) -> Result<Rc<Input>> {
+    rig.input(Kind::Envelopes, 1_000_000)
+}
+
+/// One figure for both sides of each round.
+fn sides<T: Copy>(rounds: &[(T, T)], figure: impl Fn(T) -> f64) -> (Sample, Sample) {
+    let first = Sample::of(rounds.iter().map(|round| figure(round.0)));
+    (
+        first,
+        Sample::of(rounds.iter().map(|round| figure(round.1))),
+    )
+}
+
+pub fn against_gzip(rig: &Rig) -> Result<Vec<Row>> {
+    let (input, agent) = (envelopes(rig)?, Agent::new(rig, Pipeline::ENVELOPES));
+    let rounds = rig.repeat(|| {
+        let mut gzip = Command::new("gzip");
+        gzip.arg("-1").stdin(File::open(&input.path)?);
+        Ok((agent.land(&input, 1)?, cost_of(gzip.stdout(Stdio::null()))?))
+    })?;
+    let (ours, gzip) = sides(&rounds, |cost| cost.wall.as_secs_f64());
+    let row = Row::new("the envelopes pipeline", Unit::Seconds, ours).against("gzip -1", gzip);
+    Ok(vec![row.aiming(Target::AtMostTimes(0.5))])
+}
+
+pub fn channel_alone(rig: &Rig) -> Result<Vec<Row>> {
+    let bare = Pipeline {
+        interceptors: "",
+        sink: NULL,
+        ..Pipeline::ENVELOPES
+    };
+    let (input, agent) = (envelopes(rig)?, Agent::new(rig, bare));
+    let rounds = rig.repeat(|| {
+        input.append_to(&agent.log())?;
+        let (cost, summary) = agent.run_once(input.events)?;
+        let delivered = number(&summary, "/channels/0/delivered")?;
+        ensure!(delivered == input.events, "it delivered {delivered} events");
+        Ok((cost.wall, write_and_sync(&input, &agent)?))
+    })?;
+    let (ours, plain) = sides(&rounds, |time| {
+        input.bytes as f64 / 1e6 / time.as_secs_f64()
+    });
+    let row = Row::new("file → file channel → null", Unit::MegabytesPerSecond, ours);
+    let row = row.against("write and fsync", plain);
+    Ok(vec![row.aiming(Target::AtLeastTimes(0.7))])
+}
+
+/// How long it takes to read the input in batches, and to write and sync each.
+fn write_and_sync(input: &Input, beside: &Agent) -> Result<Duration> {
+    let (path, mut batch) = (beside.home.path("plain"), vec![0; BATCH_BYTES]);
+    let began = Instant::now();
+    let (mut from, mut to) = (File::open(&input.path)?, File::create(&path)?);
+    while let length @ 1.. = from.read(&mut batch)? {
+        to.write_all(&batch[..length])?;
+        to.sync_data()?;
+    }
+    let time = began.elapsed();
+    fs::remove_file(path)?;
+    Ok(time)
+}
+
+pub fn chain_of_four(rig: &Rig) -> Result<Vec<Row>> {
+    let four = Pipeline {
+        interceptors: r#"{ plugin = "json-filter" }, { plugin = "timestamp" },
+            { plugin = "json-headers", settings = { header.user = "data.user" } },
+            { plugin = "envelope-router" }"#,
+        ..Pipeline::ENVELOPES
+    };
+    let (four, one) = (Agent::new(rig, four), Agent::new(rig, Pipeline::ENVELOPES));
+    let rates = throughputs(rig, &four, &one)?;
+    let row = Row::new("a chain of four plugins", Unit::EventsPerSecond, rates.0);
+    Ok(vec![row.against("one plugin", rates.1)])
+}
+
+pub fn cores(rig: &Rig) -> Result<Vec<Row>> {
+    let allowed = proc_field("/proc/self/status", "Cpus_allowed_list")?;
+    let first = allowed.split([',', '-']).next().context("no core")?;
+    let one = Agent::new(rig, Pipeline::ENVELOPES).confined_to(first);
+    let rates = throughputs(rig, &Agent::new(rig, Pipeline::ENVELOPES), &one)?;
+    let what = format!("on {} cores", std::thread::available_parallelism()?);
+    let row = Row::new(what, Unit::EventsPerSecond, rates.0);
+    Ok(vec![row.against("on one", rates.1)])
+}
+
+fn throughputs(rig: &Rig, first: &Agent, second: &Agent) -> Result<(Sample, Sample)> {
+    let input = envelopes(rig)?;
+    let rounds = rig.repeat(|| Ok((first.land(&input, 1)?, second.land(&input, 1)?)))?;
+    let rate = |cost: Cost| input.events as f64 / cost.wall.as_secs_f64();
+    Ok(sides(&rounds, rate))
+}
+
+/// The large input is run once: it is as long as ten rounds.
+pub fn tenfold(rig: &Rig) -> Result<Vec<Row>> {
+    let (input, agent) = (envelopes(rig)?, Agent::new(rig, Pipeline::ENVELOPES));
+    let usual = rig.repeat(|| agent.land(&input, 1))?;
+    let large = agent.land(&input, 10)?;
+    let rate = |cost: &Cost| input.events as f64 / cost.wall.as_secs_f64();
+    let peak = |cost: &Cost| cost.peak_bytes as f64 / MIB;
+    let row = |unit, large: f64, usual: Sample| {
+        Row::new("ten times the input", unit, Sample::of([large])).against("the usual", usual)
+    };
+    let rates = Sample::of(usual.iter().map(rate));
+    let peaks = Sample::of(usual.iter().map(peak));
+    Ok(vec![
+        row(Unit::EventsPerSecond, 10.0 * rate(&large), rates),
+        row(Unit::PeakMebibytes, peak(&large), peaks),
+    ])
+}

@@ -1,0 +1,145 @@
+//! What one plugin costs per event: the processor time that the agent charges to it, which covers
+//! copying a batch in, the call, and copying out and checking the verdicts.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use flumewasm_harness::plugins::built;
+use flumewasm_harness::root;
+
+use super::agent::{Agent, NULL, Pipeline, number};
+use super::events::{Input, Kind};
+use super::report::{Row, Sample, Target, Unit};
+use super::rig::Rig;
+use super::usage::output;
+use crate::{cargo, succeed};
+
+const EVENTS: u64 = 200_000;
+
+/// Every event has one header, as the native runner's do.
+const SOURCE: &str = r#"type = "taildir"
+groups = [{ dir = ".", pattern = "events[.]log", headers = { topic = "events" } }]"#;
+
+type Settings = &'static [(&'static str, &'static str)];
+
+const STANDARD: [(&str, Kind, Settings); 15] = [
+    ("envelope-router", Kind::Envelopes, &[]),
+    ("json-filter", Kind::Envelopes, &[]),
+    (
+        "json-headers",
+        Kind::Envelopes,
+        &[("header.user", "data.user")],
+    ),
+    ("kv-columns", Kind::Clicks, &[]),
+    ("log-timestamp", Kind::Clicks, &[]),
+    ("tab-joiner", Kind::Envelopes, &[]),
+    ("table-router", Kind::Requests, &[("table.events", "web")]),
+    ("host", Kind::Envelopes, &[]),
+    ("regex_extractor", Kind::Clicks, EXTRACTION),
+    ("regex_filter", Kind::Clicks, &[("regex", r"page=c\w+")]),
+    ("remove_header", Kind::Envelopes, &[("withName", "topic")]),
+    ("search_replace", Kind::Clicks, MASKING),
+    ("static", Kind::Envelopes, &[]),
+    ("timestamp", Kind::Envelopes, &[]),
+    ("uuid", Kind::Envelopes, &[]),
+];
+const EXTRACTION: Settings = &[
+    ("regex", r"browser=(\w+)"),
+    ("serializers", "s"),
+    ("serializers.s.name", "browser"),
+];
+const MASKING: Settings = &[
+    ("searchPattern", r"user_id=(\w{4})\w+"),
+    ("replaceString", "user_id=$1"),
+];
+
+/// An agent that does little but run one plugin.
+struct Trial(Agent);
+
+impl Trial {
+    fn new(rig: &Rig, plugin: &str, settings: Settings) -> Self {
+        let setting = |(key, value): &(&str, &str)| format!("'{key}' = '{value}'");
+        let settings = settings.iter().map(setting).collect::<Vec<_>>().join(", ");
+        let pipeline = Pipeline {
+            source: SOURCE,
+            interceptors: &format!("{{ plugin = '{plugin}', settings = {{ {settings} }} }}"),
+            channel: "memory",
+            sink: NULL,
+        };
+        Self(Agent::new(rig, pipeline))
+    }
+
+    /// Nanoseconds per event, and how many events came out.
+    fn run(&self, input: &Input) -> Result<(f64, u64)> {
+        input.append_to(&self.0.log())?;
+        let (_, summary) = self.0.run_once(input.events)?;
+        let spent = number(&summary, "/plugins/0/cpu_us")? as f64 * 1000.0;
+        let passed = number(&summary, "/plugins/0/events/out")?;
+        Ok((spent / input.events as f64, passed))
+    }
+}
+
+pub fn against_native(rig: &Rig) -> Result<Vec<Row>> {
+    let native = build_native()?;
+    let mut rows = Vec::new();
+    for (plugin, kind, settings) in STANDARD {
+        let (input, trial) = (rig.input(kind, EVENTS)?, Trial::new(rig, plugin, settings));
+        let mut command = Command::new(&native);
+        command.arg(plugin).arg(&input.path).env("TZ", "UTC");
+        command.args(settings.iter().flat_map(|&(key, value)| [key, value]));
+        let rounds = rig.repeat(|| {
+            let ((sandboxed, passed), printed) = (trial.run(&input)?, output(&mut command)?);
+            let (time, kept) = printed.split_once(' ').context("a time and a count")?;
+            let agree = kept.parse() == Ok(passed);
+            ensure!(agree, "it passes {passed} events, and natively {kept}");
+            Ok((sandboxed, time.parse::<f64>()?))
+        });
+        let (ours, native): (Vec<_>, Vec<_>) = rounds.context(plugin)?.into_iter().unzip();
+        let row = Row::new(plugin, Unit::NanosecondsPerEvent, Sample::of(ours));
+        let row = row.against("native", Sample::of(native));
+        rows.push(row.aiming(Target::AtMostTimes(1.5)));
+    }
+    let keep = passing(
+        rig,
+        "a plugin that keeps everything",
+        &built("keep"),
+        EVENTS,
+    )?;
+    rows.push(keep.aiming(Target::AtMost(100.0)));
+    Ok(rows)
+}
+
+pub fn languages(rig: &Rig) -> Result<Vec<Row>> {
+    let plain = "Rust in the plain-record world, keeping everything";
+    Ok(vec![
+        passing(rig, plain, &built("plain"), EVENTS)?,
+        passing(rig, "the Python template", &rig.template("python")?, 20_000)?,
+        passing(rig, "the JavaScript template", &rig.template("js")?, 20_000)?,
+    ])
+}
+
+/// The cost of a component that passes every envelope on.
+fn passing(rig: &Rig, what: &str, component: &[u8], events: u64) -> Result<Row> {
+    let (input, trial) = (
+        rig.input(Kind::Envelopes, events)?,
+        Trial::new(rig, "own", &[]),
+    );
+    trial.0.install("own", component);
+    let times = rig.repeat(|| {
+        let (time, passed) = trial.run(&input)?;
+        ensure!(passed == input.events, "{what} passed {passed} events");
+        Ok(time)
+    })?;
+    Ok(Row::new(what, Unit::NanosecondsPerEvent, Sample::of(times)))
+}
+
+/// The standard plugins' source, built for this machine with the settings of their components.
+fn build_native() -> Result<PathBuf> {
+    let (plugins, mut cargo) = (root().join("plugins"), cargo());
+    let target = plugins.join("target");
+    cargo.args(["build", "--quiet", "--locked", "--release"]);
+    cargo.args(["--package", "native", "--target-dir"]);
+    succeed(cargo.arg(&target).current_dir(plugins))?;
+    Ok(target.join("release/native"))
+}

@@ -1,0 +1,325 @@
+//! The figures of a run, as a Markdown table and as JSON.
+
+use std::fmt;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::chart;
+use super::rig::Rig;
+use super::usage::{output, proc_field};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Sample {
+    pub median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Sample {
+    /// There must be at least one value.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<f64> = values.into_iter().collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self {
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            least: values[0],
+            most: values[last],
+        }
+    }
+}
+
+impl fmt::Display for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [median, least, most] = [self.median, self.least, self.most].map(figure);
+        match least == most {
+            true => write!(f, "{median}"),
+            false => write!(f, "{median} ({least}–{most})"),
+        }
+    }
+}
+
+/// A number to three significant digits, with commas between its thousands.
+pub fn figure(value: f64) -> String {
+    if value == 0.0 || !value.is_finite() {
+        return value.to_string();
+    }
+    let decimals = 2 - value.log10().floor() as i32;
+    if decimals > 0 && value.fract() != 0.0 {
+        return format!("{value:.*}", decimals as usize);
+    }
+    let step = 10_f64.powi(-decimals).max(1.0);
+    let mut digits = format!("{:.0}", (value / step).round() * step);
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unit {
+    EventsPerSecond,
+    EventsPerCpuSecond,
+    MegabytesPerSecond,
+    CpuSeconds,
+    PeakMebibytes,
+    Seconds,
+    Milliseconds,
+    NanosecondsPerEvent,
+    PercentOfACore,
+    Count,
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EventsPerSecond => "events/s",
+            Self::EventsPerCpuSecond => "events per CPU second",
+            Self::MegabytesPerSecond => "MB/s",
+            Self::CpuSeconds => "CPU seconds",
+            Self::PeakMebibytes => "peak MiB",
+            Self::Seconds => "s",
+            Self::Milliseconds => "ms",
+            Self::NanosecondsPerEvent => "ns per event",
+            Self::PercentOfACore => "% of a core",
+            Self::Count => "",
+        })
+    }
+}
+
+/// A limit on the median, on its ratio to the other side's, or on the worst round.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    AtLeastTimes(f64),
+    AtMostTimes(f64),
+    AtMost(f64),
+    AlwaysAtMost(f64),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtLeastTimes(times) => write!(f, "≥ {times}×"),
+            Self::AtMostTimes(times) => write!(f, "≤ {times}×"),
+            Self::AtMost(limit) => write!(f, "≤ {limit}"),
+            Self::AlwaysAtMost(limit) => write!(f, "always ≤ {limit}"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub with: &'static str,
+    #[serde(flatten)]
+    pub sample: Sample,
+    /// Our median over theirs.
+    pub ratio: f64,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    target: Target,
+    met: bool,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub what: String,
+    pub unit: Unit,
+    pub ours: Sample,
+    pub compared: Option<Comparison>,
+    targets: Vec<Outcome>,
+    #[serde(skip)]
+    pub is_charted: bool,
+}
+
+impl Row {
+    pub fn new(what: impl Into<String>, unit: Unit, ours: Sample) -> Self {
+        Self {
+            what: what.into(),
+            unit,
+            ours,
+            compared: None,
+            targets: Vec::new(),
+            is_charted: false,
+        }
+    }
+
+    pub fn against(mut self, with: &'static str, sample: Sample) -> Self {
+        let ratio = self.ours.median / sample.median;
+        self.compared = Some(Comparison {
+            with,
+            sample,
+            ratio,
+        });
+        self
+    }
+
+    pub fn aiming(mut self, target: Target) -> Self {
+        let ratio = self.compared.as_ref().map(|compared| compared.ratio);
+        let met = match target {
+            Target::AtLeastTimes(times) => ratio.is_some_and(|ratio| ratio >= times),
+            Target::AtMostTimes(times) => ratio.is_some_and(|ratio| ratio <= times),
+            Target::AtMost(limit) => self.ours.median <= limit,
+            Target::AlwaysAtMost(limit) => self.ours.most <= limit,
+        };
+        self.targets.push(Outcome { target, met });
+        self
+    }
+
+    pub fn charted(mut self) -> Self {
+        self.is_charted = true;
+        self
+    }
+
+    /// The cells from the unit on.
+    fn cells(&self) -> String {
+        let compared = self.compared.as_ref().map_or(" | ".into(), |other| {
+            format!(
+                "{}: {} | {}×",
+                other.with,
+                other.sample,
+                figure(other.ratio)
+            )
+        });
+        let outcome = |Outcome { target, met }: &Outcome| {
+            format!("{target}: {}", if *met { "met" } else { "**missed**" })
+        };
+        let targets: Vec<String> = self.targets.iter().map(outcome).collect();
+        let (unit, ours, targets) = (self.unit, self.ours, targets.join("; "));
+        format!("{unit} | {ours} | {compared} | {targets}")
+    }
+}
+
+#[derive(Serialize)]
+struct Workload {
+    name: String,
+    rows: Vec<Row>,
+    failure: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    version: String,
+    machine: String,
+    /// The one-minute load average before the run. Figures mean little unless it was near 0.
+    load: f64,
+    scale: f64,
+    rounds: u32,
+    workloads: Vec<Workload>,
+}
+
+impl Report {
+    pub fn new(rig: &Rig) -> Result<Self> {
+        let cores = std::thread::available_parallelism()?;
+        let processor = proc_field("/proc/cpuinfo", "model name");
+        let processor = processor.unwrap_or_else(|_| std::env::consts::ARCH.into());
+        let memory = proc_field("/proc/meminfo", "MemTotal")?;
+        let gibibytes = memory.trim_end_matches(" kB").parse::<f64>()? / f64::from(1 << 20);
+        let disk = output(
+            Command::new("df")
+                .arg("--output=fstype")
+                .arg(rig.pool.dir()),
+        )?;
+        let disk = disk.lines().last().unwrap_or_default();
+        let load = fs::read_to_string("/proc/loadavg")?;
+        Ok(Self {
+            version: output(Command::new(&rig.binary).arg("--version"))?,
+            machine: format!("{cores} cores of {processor}, {gibibytes:.0} GiB, {disk}"),
+            load: load.split(' ').next().unwrap_or_default().parse()?,
+            scale: rig.scale,
+            rounds: rig.rounds,
+            workloads: Vec::new(),
+        })
+    }
+
+    pub fn add(&mut self, name: String, rows: Result<Vec<Row>>) {
+        self.workloads.push(Workload {
+            name,
+            failure: rows.as_ref().err().map(|why| format!("{why:#}")),
+            rows: rows.unwrap_or_default(),
+        });
+    }
+
+    pub fn failed(&self) -> Vec<&str> {
+        let failed = self.workloads.iter().filter(|it| it.failure.is_some());
+        failed.map(|workload| workload.name.as_str()).collect()
+    }
+
+    pub fn save(&self, dir: &Path) -> Result<()> {
+        fs::write(dir.join("results.md"), self.to_string())?;
+        let json = serde_json::to_string_pretty(self)?;
+        fs::write(dir.join("results.json"), json + "\n")?;
+        let rows = self.workloads.iter().flat_map(|workload| &workload.rows);
+        let charted: Vec<&Row> = rows.filter(|row| row.is_charted).collect();
+        if !charted.is_empty() {
+            fs::write(dir.join("chart.svg"), chart::svg(&charted, &self.machine))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{} on {}. Scale {}; load average {} at the start. Each figure is a median, with the \
+             least and the most of {} rounds.\n",
+            self.version, self.machine, self.scale, self.load, self.rounds
+        )?;
+        writeln!(
+            f,
+            "| Workload | Measure | Unit | flumewasm | Compared with | Ratio | Target |\n\
+             |---|---|---|--:|--:|--:|---|"
+        )?;
+        for workload in &self.workloads {
+            let (mut name, mut above) = (format!("`{}`", workload.name), "");
+            if workload.failure.is_some() {
+                writeln!(f, "| {name} | **failed** | | | | | |")?;
+            }
+            for row in &workload.rows {
+                let what = if row.what == above { "" } else { &row.what };
+                writeln!(f, "| {name} | {what} | {} |", row.cells())?;
+                (name, above) = (String::new(), &row.what);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_have_three_significant_digits() {
+        let values = [
+            1_234_567.0,
+            98_765.0,
+            999.7,
+            123.4,
+            12.34,
+            0.01234,
+            30.0,
+            0.0,
+        ];
+        let shown = "1,230,000 98,800 1,000 123 12.3 0.0123 30 0";
+        assert_eq!(values.map(figure).join(" "), shown);
+    }
+
+    #[test]
+    fn a_missed_target_is_shown_as_missed() {
+        let row = Row::new("", Unit::Seconds, Sample::of([9.0, 1.0, 3.0, 5.0]))
+            .against("other", Sample::of([2.0]))
+            .aiming(Target::AtLeastTimes(2.0))
+            .aiming(Target::AlwaysAtMost(8.0));
+        let cells = "s | 4 (1–9) | other: 2 | 2× | ≥ 2×: met; always ≤ 8: **missed**";
+        assert_eq!(row.cells(), cells);
+    }
+}
