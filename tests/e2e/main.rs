@@ -5,3 +5,4 @@ mod file_sources;
 mod network;
 mod one_source;
 mod taildir;
+mod landing;

@@ -140,6 +140,8 @@ pub(crate) struct Directories {
     /// Those whose note is not durable yet.
     unnoted: Vec<String>,
     limit: usize,
+    /// Whether none could be forgotten at the limit, so that looking again would be wasted.
+    all_needed: bool,
 }
 
 impl Directories {
@@ -164,6 +166,7 @@ impl Directories {
             all,
             unnoted: Vec::new(),
             limit,
+            all_needed: false,
         }
     }
 
@@ -177,8 +180,11 @@ impl Directories {
     ) -> anyhow::Result<Result<(), String>> {
         let url = at.url();
         if self.all.len() >= self.limit && !self.all.contains_key(&url) {
-            self.forget(|_| true)?;
-            if self.all.len() >= self.limit {
+            if !self.all_needed {
+                self.forget(|_| true)?;
+            }
+            self.all_needed = self.all.len() >= self.limit;
+            if self.all_needed {
                 let limit = self.limit;
                 return Ok(Err(format!(
                     "it needs one more directory, and `max-partitions` ({limit}) are in use"
@@ -218,6 +224,7 @@ impl Directories {
     fn leave(&mut self, url: &str, temporary: &str) -> Option<&mut Directory> {
         let directory = self.all.get_mut(url)?;
         directory.live.remove(temporary);
+        self.all_needed = false;
         directory.used = Instant::now();
         Some(directory)
     }
@@ -249,6 +256,7 @@ impl Directories {
     /// Removes stray temporaries from the directories that are `due`. A failure is reported and
     /// tried again later; after an outage, that whole file system is left for later.
     pub(crate) fn clean(&mut self, due: impl Fn(Instant) -> bool) {
+        self.all_needed = false;
         let mut unreachable: Vec<String> = Vec::new();
         for directory in self.all.values_mut() {
             if !matches!(directory.litter, Litter::CleanAt(at) if due(at)) {

@@ -156,7 +156,7 @@ impl Place {
         let longest = names.iter().map(String::len).max().unwrap_or(0);
         let place = Self {
             directory: names.join("/"),
-            file_prefix: legal_name(file_prefix),
+            file_prefix: visible(legal_name(file_prefix)),
         };
         at_most("depth", names.len(), MAX_DEPTH)?;
         at_most("name length", longest, MAX_NAME_BYTES)?;
@@ -181,4 +181,12 @@ fn legal_name(name: &str) -> String {
     let mut legal = String::with_capacity(name.len());
     push_escaped(&mut legal, name, special);
     legal
+}
+
+/// Hive and Spark skip a file whose name begins with `.` or `_`.
+fn visible(name: String) -> String {
+    match name.bytes().next() {
+        Some(first @ (b'.' | b'_')) => format!("%{first:02X}{}", &name[1..]),
+        _ => name,
+    }
 }
