@@ -6,3 +6,4 @@ mod network;
 mod one_source;
 mod taildir;
 mod landing;
+mod configuration;

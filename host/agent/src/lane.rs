@@ -114,6 +114,18 @@ pub(crate) struct Lane {
     pub letters: Arc<RwLock<LetterStore>>,
 }
 
+/// How an event passes the limits on size and headers, if it does.
+pub(crate) fn excess(event: Event<'_>, max_size: usize) -> Option<String> {
+    let (size, headers) = (event.size(), event.headers().len());
+    if size > max_size {
+        return Some(format!(
+            "the event has {size} bytes and `max-event-size` is {max_size}"
+        ));
+    }
+    (headers > MAX_HEADERS)
+        .then(|| format!("the event has {headers} headers and the limit is {MAX_HEADERS}"))
+}
+
 impl Lane {
     pub fn feed(&self) -> Feed {
         Feed::new(&self.pipes[0].log, &self.meter.name)
@@ -253,18 +265,7 @@ impl Lane {
 
     /// Parts the events within the size and header limits from those past them.
     fn within_limits<'a>(&self, batch: &'a Batch) -> (Cow<'a, Batch>, Vec<Letter>) {
-        let excess = |event: Event<'_>| {
-            let (size, headers, most) = (event.size(), event.headers().len(), self.max_event_size);
-            if size > most {
-                Some(format!(
-                    "the event has {size} bytes and `max-event-size` is {most}"
-                ))
-            } else {
-                (headers > MAX_HEADERS).then(|| {
-                    format!("the event has {headers} headers and the limit is {MAX_HEADERS}")
-                })
-            }
-        };
+        let excess = |event: Event<'_>| excess(event, self.max_event_size);
         let columns = batch.columns();
         let small = batch.size() <= self.max_event_size && columns.text_ends.is_empty();
         if small || batch.iter().all(|event| excess(event).is_none()) {

@@ -165,11 +165,6 @@ impl Plan {
         };
         sources.chain(sinks).filter_map(failure).collect()
     }
-
-    /// A source's interceptors, to try events on.
-    pub fn chain(&mut self, source: &str) -> Option<&mut Chain> {
-        self.chains.get_mut(source)
-    }
 }
 
 /// Whether waiting will not mend it.
@@ -187,7 +182,8 @@ pub(crate) fn chain_options(loaded: &Loaded, source: &SourceSettings) -> ChainOp
     }
 }
 
-fn diagnose_step(loaded: &Loaded, source: &str, problem: &ChainError) -> Diagnostic {
+/// A message at the line of an interceptor, or of its setting.
+pub fn diagnose_step(loaded: &Loaded, source: &str, problem: &ChainError) -> Diagnostic {
     let step = problem.step.to_string();
     let mut key = vec!["sources", source, "interceptors", &step];
     match &problem.setting {

@@ -1,6 +1,8 @@
 //! The log, on standard error.
 
+use std::fs::File;
 use std::io::{IsTerminal, stderr};
+use std::sync::Arc;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -32,6 +34,9 @@ pub struct Logging {
         env = "FLUMEWASM_LOG_FORMAT"
     )]
     pub log_format: Format,
+    /// Gets a copy of the log.
+    #[arg(skip)]
+    pub file: Option<Arc<File>>,
 }
 
 impl Default for Logging {
@@ -39,6 +44,7 @@ impl Default for Logging {
         Self {
             log_level: LevelFilter::INFO,
             log_format: Format::Text,
+            file: None,
         }
     }
 }
@@ -54,8 +60,12 @@ impl Logging {
             Format::Text => layer.with_ansi(stderr().is_terminal()).boxed(),
             Format::Json => layer.json().flatten_event(true).boxed(),
         };
+        let copy = self.file.clone().map(|file| {
+            let layer = tracing_subscriber::fmt::layer().with_writer(file);
+            layer.with_target(false).with_ansi(false)
+        });
         let _ = tracing_subscriber::registry()
-            .with(layer.with_filter(ours))
+            .with(layer.and_then(copy).with_filter(ours))
             .try_init();
     }
 }

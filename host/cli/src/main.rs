@@ -34,7 +34,8 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let words = commands::agent::respell(std::env::args_os().collect());
+    match Cli::parse_from(words).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => report(&error),
     }

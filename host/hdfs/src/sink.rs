@@ -113,32 +113,6 @@ impl FileSink {
         Ok(self.base()?.url())
     }
 
-    /// The file that `event` would go to, with `*` for its number, or why it would be a dead letter.
-    pub fn destination(&mut self, event: Event<'_>) -> Result<String, String> {
-        let base = self
-            .locate()
-            .unwrap_or_else(|_| self.plan.router.template.fixed().into());
-        let Plan {
-            router,
-            encoder,
-            namer,
-            ..
-        } = &mut self.plan;
-        let ms = router
-            .time(event, now_ms())
-            .map_err(|unfit| unfit.to_string())?;
-        encoder.admit(event)?;
-        let place = Place::of(router.path.key(event, ms)).map_err(|unfit| unfit.to_string())?;
-        let (base, name) = (
-            base.trim_end_matches('/'),
-            namer.pattern(&place.file_prefix),
-        );
-        Ok(match place.directory.as_str() {
-            "" => format!("{base}/{name}"),
-            directory => format!("{base}/{directory}/{name}"),
-        })
-    }
-
     fn base(&mut self) -> Result<Location, Misconfigured> {
         self.resolver.resolve(self.plan.router.template.fixed())
     }
@@ -201,6 +175,37 @@ impl Run {
 }
 
 impl Sink for FileSink {
+    fn check_locally(&mut self) -> anyhow::Result<()> {
+        self.locate()?;
+        Ok(())
+    }
+
+    /// The file that `event` would go to, with `*` for its number, or why it would be a dead letter.
+    fn destination(&mut self, event: Event<'_>) -> Result<String, String> {
+        let base = self
+            .locate()
+            .unwrap_or_else(|_| self.plan.router.template.fixed().into());
+        let Plan {
+            router,
+            encoder,
+            namer,
+            ..
+        } = &mut self.plan;
+        let ms = router
+            .time(event, now_ms())
+            .map_err(|unfit| unfit.to_string())?;
+        encoder.admit(event)?;
+        let place = Place::of(router.path.key(event, ms)).map_err(|unfit| unfit.to_string())?;
+        let (base, name) = (
+            base.trim_end_matches('/'),
+            namer.pattern(&place.file_prefix),
+        );
+        Ok(match place.directory.as_str() {
+            "" => format!("{base}/{name}"),
+            directory => format!("{base}/{directory}/{name}"),
+        })
+    }
+
     fn probe(&mut self) -> anyhow::Result<()> {
         self.reach()?;
         let registration = self.registration.as_mut();

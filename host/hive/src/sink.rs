@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use flumewasm_config::model::hive::HiveSink;
-use flumewasm_event::{Outcome, Outlet, Progress, Seal, Sink, Taken};
+use flumewasm_event::{Event, Outcome, Outlet, Progress, Seal, Sink, Taken};
 use flumewasm_storage::{Access, FileSystems, Resolve};
 
 use crate::intent::Intent;
@@ -58,6 +58,15 @@ fn opened(writer: &mut Option<Writer>) -> Result<&mut Writer> {
 }
 
 impl Sink for TableSink {
+    fn destination(&mut self, event: Event<'_>) -> Result<String, String> {
+        self.router.route(event).map_err(|why| why.to_string())?;
+        let table = TableName::new(&self.settings.database, &self.settings.table);
+        Ok(match self.router.values.as_slice() {
+            [] => format!("table {table}"),
+            values => format!("table {table}, partition ({})", values.join(", ")),
+        })
+    }
+
     fn probe(&mut self) -> Result<()> {
         let (_, mut file_systems, target) = self.connect()?;
         let directory = file_systems.resolve(&target.layout.location)?;

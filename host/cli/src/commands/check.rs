@@ -1,41 +1,66 @@
 //! `flumewasm check`.
 
-use anyhow::bail;
-use flumewasm_agent::{Plan, Setup};
-use flumewasm_config::Diagnostics;
+use std::fs::File;
+use std::io::{Read, stdin};
+use std::path::{Path, PathBuf};
 
-use super::ConfigArgs;
-use crate::output;
+use anyhow::{Context, bail, ensure};
+use flumewasm_agent::preview::{Delivery, Fate, Preview};
+use flumewasm_agent::{Plan, Setup, one_line};
+use flumewasm_config::{Diagnostic, Diagnostics};
+use serde_json::json;
+
+use super::{ConfigArgs, key_and_value};
+use crate::{Usage, output};
+
+const MAX_SAMPLE_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArgs,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Default, clap::Args)]
+pub struct Flags {
     /// Also try every broker, NameNode, metastore and table.
     #[arg(long)]
     connect: bool,
+    /// Show the headers, body and destination that each line of this file (`-` for standard
+    /// input) would get.
+    #[arg(long, value_name = "FILE")]
+    sample: Option<PathBuf>,
+    /// The source that reads the sample, if there are several.
+    #[arg(long, value_name = "NAME", requires = "sample")]
+    source: Option<String>,
+    /// A header that the sample's lines arrive with.
+    #[arg(long = "header", value_name = "KEY=VALUE", value_parser = key_and_value, requires = "sample")]
+    headers: Vec<(String, String)>,
+    /// Print JSON: the verdict, or one object for each line of the sample.
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let setup = Setup::from(args.config);
-    let loaded = setup.load()?;
-    let sandbox = setup.sandbox(&loaded.config, None)?;
-    let mut plan = Plan::new(loaded, &sandbox)?;
-    plan.warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    check(&args.config.into(), &args.flags)
+}
 
-    if args.connect {
-        let (failures, lasting): (Vec<_>, Vec<bool>) = plan.probe().into_iter().unzip();
-        if lasting.contains(&true) {
-            return Err(Diagnostics(failures).into());
-        }
-        failures
-            .iter()
-            .for_each(|failure| eprintln!("error: {failure}"));
-        if !failures.is_empty() {
-            bail!("the configuration is valid, but not everything that it names can be reached");
-        }
+pub fn check(setup: &Setup, flags: &Flags) -> anyhow::Result<()> {
+    let checked = examine(setup, flags);
+    if flags.json
+        && let Err(error) = &checked
+        && let Some(Diagnostics(errors)) = error.downcast_ref()
+    {
+        output::json(&json!({ "valid": false, "errors": errors }))?;
+    }
+    let mut plan = checked?;
+    if let Some(sample) = &flags.sample {
+        return show_sample(&mut plan, sample, flags);
+    }
+    if flags.json {
+        return output::json(&json!({ "valid": true, "warnings": plan.warnings }));
     }
     let config = &plan.loaded.config;
     output::line(format_args!(
@@ -45,4 +70,113 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         config.channels.len(),
         config.sinks.len()
     ))
+}
+
+fn examine(setup: &Setup, flags: &Flags) -> anyhow::Result<Plan> {
+    let loaded = setup.load()?;
+    let sandbox = setup.sandbox(&loaded.config, None)?;
+    let mut plan = Plan::new(loaded, &sandbox)?;
+    if !flags.connect {
+        let absences = plan.absences();
+        plan.warnings.extend(absences);
+    }
+    for warning in &plan.warnings {
+        eprintln!("warning: {warning}");
+    }
+    if flags.connect {
+        connect(&mut plan)?;
+    }
+    Ok(plan)
+}
+
+/// A fault that waiting will not mend is the configuration's.
+fn connect(plan: &mut Plan) -> anyhow::Result<()> {
+    let (failures, lasting): (Vec<Diagnostic>, Vec<bool>) = plan.probe().into_iter().unzip();
+    if lasting.contains(&true) {
+        return Err(Diagnostics(failures).into());
+    }
+    for failure in &failures {
+        eprintln!("error: {failure}");
+    }
+    ensure!(
+        failures.is_empty(),
+        "the configuration is valid, but not everything that it names can be reached"
+    );
+    Ok(())
+}
+
+fn show_sample(plan: &mut Plan, file: &Path, flags: &Flags) -> anyhow::Result<()> {
+    let source = match (flags.source.as_deref(), &plan.source_names()[..]) {
+        (None, &[only]) => only.to_owned(),
+        (Some(name), names) if names.contains(&name) => name.to_owned(),
+        (_, names) => bail!(Usage(format!(
+            "give --source, with one of `{}`",
+            names.join("`, `")
+        ))),
+    };
+    let sample = read_sample(file).map_err(|error| Usage(format!("{error:#}")))?;
+    let sample = sample
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&sample);
+    for (number, line) in (1..).zip(sample.split_inclusive(|&byte| byte == b'\n')) {
+        let body = line.strip_suffix(b"\n").unwrap_or(line);
+        let body = body.strip_suffix(b"\r").unwrap_or(body);
+        let preview = plan.preview(&source, &flags.headers, body)?;
+        if flags.json {
+            let (events, dead_letter) = (preview.events, preview.dead_letter);
+            output::json(&json!({ "line": number, "events": events, "dead_letter": dead_letter }))?;
+        } else {
+            output::line(describe(number, &preview))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_sample(file: &Path) -> anyhow::Result<Vec<u8>> {
+    let cannot = || format!("cannot read the sample {}", file.display());
+    let input: Box<dyn Read> = match file.to_str() {
+        Some("-") => Box::new(stdin()),
+        _ => Box::new(File::open(file).with_context(cannot)?),
+    };
+    let mut sample = Vec::new();
+    let read = input.take(MAX_SAMPLE_BYTES + 1).read_to_end(&mut sample);
+    ensure!(
+        read.with_context(cannot)? as u64 <= MAX_SAMPLE_BYTES,
+        "a sample may be at most {} MiB; pass its first lines through `head` to `--sample -`",
+        MAX_SAMPLE_BYTES >> 20
+    );
+    Ok(sample)
+}
+
+fn describe(number: u64, preview: &Preview) -> String {
+    if let Some(reason) = &preview.dead_letter {
+        return format!("line {number}: dead letter: {}", one_line(reason));
+    }
+    if preview.events.is_empty() {
+        return format!("line {number}: dropped");
+    }
+    let mut lines = Vec::new();
+    for previewed in &preview.events {
+        let headers = previewed.event.headers.iter();
+        let mut rows: Vec<_> = headers
+            .map(|(name, value)| ("header", format!("{name}={value}")))
+            .collect();
+        rows.push(("body", previewed.event.body.clone()));
+        rows.extend(previewed.sinks.iter().map(|it| ("sink", delivery(it))));
+        if previewed.sinks.is_empty() {
+            rows.push(("dropped", "the selector gives it no channel".into()));
+        }
+        lines.push(format!("line {number}:"));
+        let row = |(label, text): (&str, String)| format!("  {label:7} {}", one_line(&text));
+        lines.extend(rows.into_iter().map(row));
+    }
+    lines.join("\n")
+}
+
+fn delivery(Delivery { sink, fate, .. }: &Delivery) -> String {
+    match fate {
+        Fate::Destination(place) if place.is_empty() => sink.clone(),
+        Fate::Destination(place) => format!("{sink}: {place}"),
+        Fate::DeadLetter(reason) => format!("{sink}: dead letter: {reason}"),
+    }
 }

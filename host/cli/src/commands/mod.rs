@@ -1,7 +1,9 @@
 //! One module per subcommand.
 
+pub mod agent;
 mod channel;
 mod check;
+mod convert;
 mod dead_letters;
 mod help;
 mod init;
@@ -9,6 +11,7 @@ mod plugin;
 mod positions;
 mod reload;
 mod run;
+mod schema;
 mod status;
 mod tap;
 mod try_plugin;
@@ -51,12 +54,19 @@ pub enum Command {
     /// Look into the channels' logs.
     #[command(subcommand)]
     Channel(channel::Command),
+    /// Run an agent, with the flags of `flume-ng agent`.
+    #[command(alias = "node")]
+    Agent(agent::Args),
+    /// Print a Flume file as TOML.
+    Convert(ConfigArgs),
+    /// Print the JSON Schema of TOML configurations, for editors.
+    Schema,
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         // A command that runs an agent has flags for the log.
-        if !matches!(self, Self::Run(_)) {
+        if !matches!(self, Self::Run(_) | Self::Agent(_)) {
             Logging::default().start();
         }
         match self {
@@ -73,6 +83,9 @@ impl Command {
             Self::Completions { shell } => help::completions(shell),
             Self::ManPages { dir } => help::man_pages(&dir),
             Self::Channel(command) => channel::run(&command),
+            Self::Agent(args) => agent::run(args),
+            Self::Convert(args) => convert::run(args),
+            Self::Schema => schema::run(),
         }
     }
 }
@@ -88,6 +101,9 @@ pub struct ConfigArgs {
     /// Where plugins are [default: the configuration's `plugins-dir`, else ./plugins]
     #[arg(long, value_name = "DIR")]
     plugins: Option<PathBuf>,
+    /// A Java property that a Flume file depends on.
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = java_property)]
+    properties: Vec<(String, String)>,
 }
 
 impl From<ConfigArgs> for Setup {
@@ -96,7 +112,8 @@ impl From<ConfigArgs> for Setup {
             files: vec![args.config],
             load: LoadOptions {
                 agent: args.name,
-                ..LoadOptions::default()
+                properties: args.properties.into_iter().collect(),
+                environment: None,
             },
             plugins_dir: args.plugins,
         }
@@ -118,6 +135,11 @@ impl AgentArgs {
     fn dir(&self) -> anyhow::Result<DataDir> {
         DataDir::find(self.data_dir.as_deref())
     }
+}
+
+/// Parses what follows `-D`, where Java allows a key with no value.
+fn java_property(text: &str) -> Result<(String, String), std::convert::Infallible> {
+    Ok(key_and_value(text).unwrap_or_else(|_| (text.to_owned(), String::new())))
 }
 
 /// Parses a `KEY=VALUE` argument.

@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use flumewasm_admin::{Port, Routes};
 use flumewasm_agent::{Agent, Options, Setup};
@@ -41,6 +42,9 @@ pub struct Flags {
     /// Where to serve `/metrics` in Flume's JSON.
     #[arg(skip)]
     pub flume_monitoring: Option<SocketAddr>,
+    /// How often to look whether the configuration has changed, and reload it if so.
+    #[arg(skip)]
+    pub reload_poll: Option<Duration>,
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -64,6 +68,7 @@ pub fn run_agent(setup: Setup, flags: Flags) -> anyhow::Result<()> {
         .into_iter()
         .filter_map(|(address, routes)| Some(Port::bind(address?, routes)));
     let ports: Vec<Port> = ports.collect::<anyhow::Result<_>>()?;
+    let (files, modified) = (setup.files.clone(), modification_times(&setup.files));
     let agent = Agent::start(Options {
         setup,
         data_dir: flags.data_dir,
@@ -73,6 +78,10 @@ pub fn run_agent(setup: Setup, flags: Flags) -> anyhow::Result<()> {
     std::thread::spawn(move || obey(signals, &signalled));
     for port in ports {
         tracing::info!("monitoring at http://{}/", port.serve(agent.clone())?);
+    }
+    if let Some(interval) = flags.reload_poll {
+        let agent = agent.clone();
+        std::thread::spawn(move || reload_on_change(&agent, &files, modified, interval));
     }
     if !flags.once {
         tracing::info!(
@@ -106,6 +115,27 @@ fn obey(mut signals: Signals, agent: &Arc<Agent>) {
             std::process::exit(1);
         } else {
             agent.stop();
+        }
+    }
+}
+
+fn modification_times(files: &[PathBuf]) -> Vec<Option<SystemTime>> {
+    let time = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).ok();
+    files.iter().map(time).collect()
+}
+
+fn reload_on_change(
+    agent: &Agent,
+    files: &[PathBuf],
+    mut seen: Vec<Option<SystemTime>>,
+    interval: Duration,
+) {
+    while !agent.is_stopping() {
+        std::thread::sleep(interval);
+        let before = std::mem::replace(&mut seen, modification_times(files));
+        if before != seen {
+            // The outcome is logged.
+            let _ = agent.reload();
         }
     }
 }

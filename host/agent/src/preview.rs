@@ -1,0 +1,153 @@
+//! What a plan would do, found without starting it: for `check`.
+
+use anyhow::Context;
+use flumewasm_channel::Members;
+use flumewasm_config::Diagnostic;
+use flumewasm_config::model::SourceKind;
+use flumewasm_event::{Batch, Event, Origin, now_ms};
+use serde::Serialize;
+
+use crate::lane::excess;
+use crate::plan::{Plan, diagnose};
+use crate::route::Router;
+use crate::tap::Shown;
+
+/// What would become of one event that a source read.
+#[derive(Debug, Default, Serialize)]
+pub struct Preview {
+    /// What the interceptors make of it: nothing, if they drop or refuse it.
+    pub events: Vec<Previewed>,
+    /// Why they refuse it.
+    pub dead_letter: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Previewed {
+    #[serde(flatten)]
+    pub event: Shown,
+    /// Every sink of its channels. Of those that share a channel, only one would get it.
+    pub sinks: Vec<Delivery>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Delivery {
+    pub channel: String,
+    pub sink: String,
+    #[serde(flatten)]
+    pub fate: Fate,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    /// Empty for a sink that has only one.
+    Destination(String),
+    DeadLetter(String),
+}
+
+impl Plan {
+    /// What is missing on this machine, which may not be the one that the agent will run on.
+    pub fn absences(&mut self) -> Vec<Diagnostic> {
+        let mut absences = Vec::new();
+        for (name, source) in &mut self.sources {
+            let is_local = matches!(
+                self.topology.sources[name].kind,
+                SourceKind::Taildir(_) | SourceKind::Spooldir(_) | SourceKind::Exec(_)
+            );
+            if is_local && let Err(error) = source.probe() {
+                absences.push(diagnose(&self.loaded, "sources", name, error));
+            }
+        }
+        for (name, sink) in &mut self.sinks {
+            if let Err(error) = sink.check_locally() {
+                absences.push(diagnose(&self.loaded, "sinks", name, error));
+            }
+        }
+        absences
+    }
+
+    /// The sources, among them `<channel>.consumer` for each Kafka channel that has a sink.
+    pub fn source_names(&self) -> Vec<&str> {
+        self.topology.sources.keys().map(String::as_str).collect()
+    }
+
+    /// Passes one event through a source's limits, interceptors and selector.
+    pub fn preview(
+        &mut self,
+        source: &str,
+        headers: &[(String, String)],
+        body: &[u8],
+    ) -> anyhow::Result<Preview> {
+        let chain = self.chains.get_mut(source).context("no such source")?;
+        let settings = &self.topology.sources[source];
+        let input = as_read(&settings.kind, headers, body);
+        if let Some(reason) = excess(input.event(0), settings.max_event_size.0 as usize) {
+            return Ok(Preview {
+                events: Vec::new(),
+                dead_letter: Some(reason),
+            });
+        }
+        let mut intercepted = chain.run(&input, None)?;
+        let batch = intercepted.batch.as_ref().unwrap_or(&input);
+        let has_room = vec![true; settings.channels.len()];
+        let routed = Router::new(&settings.selector, &settings.channels).route(batch, &has_room);
+
+        let mut previewed = |(index, event): (u32, Event<'_>)| {
+            let is_routed_to = |channel: &String| {
+                let mut routes = settings.channels.iter().zip(&routed.members);
+                match routes.find(|(name, _)| *name == channel) {
+                    Some((_, Members::All)) => true,
+                    Some((_, Members::Some(indexes))) => indexes.contains(&index),
+                    None => false,
+                }
+            };
+            let mut sinks = Vec::new();
+            for (name, sink) in &mut self.sinks {
+                let channel = &self.topology.sinks[name].channel;
+                if is_routed_to(channel) {
+                    let found = sink.destination(event);
+                    sinks.push(Delivery {
+                        channel: channel.clone(),
+                        sink: name.clone(),
+                        fate: found.map_or_else(Fate::DeadLetter, Fate::Destination),
+                    });
+                }
+            }
+            Previewed {
+                event: Shown::of(event, usize::MAX),
+                sinks,
+            }
+        };
+        Ok(Preview {
+            events: (0..).zip(batch.iter()).map(&mut previewed).collect(),
+            dead_letter: intercepted.letters.pop().map(|letter| letter.reason),
+        })
+    }
+}
+
+/// A batch of one event, with `headers` over those that the source sets whatever it reads.
+fn as_read(source: &SourceKind, headers: &[(String, String)], body: &[u8]) -> Batch {
+    let mut batch = Batch::new();
+    match source {
+        SourceKind::Kafka(kafka) if kafka.origin_headers => {
+            batch.set_header("timestamp", &now_ms().to_string());
+            batch.set_header("partition", "0");
+            batch.set_header("offset", "0");
+            if let (Some(topic), false) = (kafka.topics.first(), kafka.topic_header.is_empty()) {
+                batch.set_header(&kafka.topic_header, topic);
+            }
+        }
+        SourceKind::Taildir(taildir) => {
+            for (name, value) in taildir.groups.iter().take(1).flat_map(|it| &it.headers) {
+                batch.set_header(name, value);
+            }
+        }
+        _ => {}
+    }
+    for (name, value) in headers {
+        batch.set_header(name, value);
+    }
+    let stream = batch.stream("sample");
+    batch.push(Origin { stream, offset: 0 }, body);
+    batch
+}

@@ -1,0 +1,63 @@
+//! `flumewasm convert`.
+
+use flumewasm_agent::{DataDir, Setup};
+use flumewasm_config::{Diagnostic, Loaded};
+use flumewasm_event::limits::MAX_EVENT_BYTES;
+use flumewasm_sandbox::{ChainError, ChainOptions, Sandbox, UnknownSettings};
+
+use super::ConfigArgs;
+use crate::output;
+
+pub fn run(args: ConfigArgs) -> anyhow::Result<()> {
+    let setup = Setup::from(args);
+    let mut loaded = setup.load()?;
+    let sandbox = setup.sandbox(&loaded.config, None)?;
+    let plugin_warnings = drop_undeclared_settings(&mut loaded, &sandbox);
+    for warning in loaded.warnings.iter().chain(&plugin_warnings) {
+        eprintln!("warning: {warning}");
+    }
+    loaded.config.plugins_dir = setup.plugins_dir.or(loaded.config.plugins_dir);
+
+    let converted = flumewasm_config::convert(&loaded);
+    for variable in &converted.secrets {
+        eprintln!("note: a secret was left out: set the environment variable {variable} to it");
+    }
+    let data_dir = DataDir::default_for(&setup.files[0], loaded.agent.as_deref());
+    if data_dir.path().exists() {
+        eprintln!(
+            "note: this agent has run before: run the TOML with `--data-dir {}`, to keep its \
+             positions and waiting events",
+            data_dir.path().display()
+        );
+    }
+    output::bytes(converted.toml.as_bytes())
+}
+
+/// A Flume file may give a plugin settings that it does not take, and a TOML file may not.
+/// A plugin that is yet to be ported keeps all of its settings.
+fn drop_undeclared_settings(loaded: &mut Loaded, sandbox: &Sandbox) -> Vec<Diagnostic> {
+    let options = ChainOptions {
+        max_event_size: MAX_EVENT_BYTES,
+        unknown_settings: UnknownSettings::Warn,
+    };
+    let mut problems = Vec::new();
+    for (name, source) in &mut loaded.config.sources {
+        for (step, interceptor) in source.interceptors.iter_mut().enumerate() {
+            let found = match sandbox.chain(name, std::slice::from_ref(interceptor), options) {
+                Ok(chain) => {
+                    for setting in chain.warnings().iter().flat_map(|it| &it.setting) {
+                        interceptor.settings.remove(setting);
+                    }
+                    chain.warnings().to_vec()
+                }
+                Err(problem) => vec![problem],
+            };
+            let placed = |problem| (name.clone(), ChainError { step, ..problem });
+            problems.extend(found.into_iter().map(placed));
+        }
+    }
+    let diagnose = |(source, problem): &(String, ChainError)| {
+        flumewasm_agent::diagnose_step(loaded, source, problem)
+    };
+    problems.iter().map(diagnose).collect()
+}
