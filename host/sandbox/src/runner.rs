@@ -139,10 +139,21 @@ impl Runner {
         batch: &Batch,
         interrupted: &dyn Fn() -> bool,
     ) -> Result<Verdicts, Halt> {
+        self.judge_beside(None, batch, interrupted)
+    }
+
+    /// As [`judge`](Self::judge), but it is broken at once if `previous` manages the first event
+    /// that it fails. A rollback then need not wait for the rest of the search.
+    pub fn judge_beside(
+        &mut self,
+        previous: Option<&Self>,
+        batch: &Batch,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Verdicts, Halt> {
         if let Some(reason) = self.broken() {
             return Err(Halt::Broken(Arc::clone(reason)));
         }
-        let result = self.search(batch, interrupted);
+        let result = self.search(previous, batch, interrupted);
         self.broken = match &result {
             Err(Halt::Broken(reason)) => Some((Arc::clone(reason), Instant::now())),
             _ => None,
@@ -150,7 +161,12 @@ impl Runner {
         result
     }
 
-    fn search(&mut self, batch: &Batch, interrupted: &dyn Fn() -> bool) -> Result<Verdicts, Halt> {
+    fn search(
+        &mut self,
+        mut previous: Option<&Self>,
+        batch: &Batch,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Verdicts, Halt> {
         let limits = self.surroundings.limits();
         let mut search = Search {
             limits,
@@ -182,6 +198,9 @@ impl Runner {
             if count == 1 && was_fresh {
                 search.patience = search.patience.saturating_sub(instance.time_spent() / 2);
                 drop(instance);
+                if previous.take().is_some_and(|it| it.manages(batch, start)) {
+                    return Err(Halt::Broken(fault.0.into()));
+                }
                 self.convict(fault, &mut search)?;
             } else {
                 self.blameless_fault.get_or_insert(fault.0);
@@ -208,6 +227,16 @@ impl Runner {
             self.stride = largest_passed;
         }
         Ok(search.verdicts)
+    }
+
+    /// Whether an instance of its own gives one event any verdict at all.
+    fn manages(&self, batch: &Batch, index: usize) -> bool {
+        let event = excerpt(batch.columns(), index..index + 1);
+        let Ok(Ok(verdicts)) = self.call_afresh(&event, &self.surroundings.limits()) else {
+            return false;
+        };
+        let event = [batch.event(index)].into_iter();
+        verdicts.check_limits(event, self.max_event_size).is_ok()
     }
 
     /// Adds the verdicts on `range` to the search, unless the call fails.
@@ -258,14 +287,22 @@ impl Runner {
         let Some(witness) = self.witness.as_ref().filter(|_| limits.broken_after > 0) else {
             return Ok(());
         };
-        let allowance = Allowance {
-            time: limits.deadline.0,
-            output_bytes: columns_size(witness) + OWN_OUTPUT_BYTES + limits.max_output.0 as usize,
-        };
-        match self.start()?.intercept(witness, allowance) {
+        match self.call_afresh(witness, limits)? {
             Ok(_) => Ok(()),
             Err(fault) => Err(broken("fails an event that it once passed", &fault)),
         }
+    }
+
+    fn call_afresh(
+        &self,
+        event: &Columns,
+        limits: &PluginLimits,
+    ) -> Result<Result<Verdicts, Fault>, Halt> {
+        let allowance = Allowance {
+            time: limits.deadline.0,
+            output_bytes: columns_size(event) + OWN_OUTPUT_BYTES + limits.max_output.0 as usize,
+        };
+        Ok(self.start()?.intercept(event, allowance))
     }
 
     fn start(&self) -> Result<Instance, Halt> {

@@ -31,6 +31,8 @@ const EXAMPLES_PER_KIND: u64 = 3;
 const EXAMPLE_EVENTS: usize = 4;
 const EXAMPLE_BYTES: usize = 1024;
 const LONGEST: Duration = Duration::from_secs(3600);
+/// How long the last sample may go on failing after the time is up.
+const OVERTIME: Duration = Duration::from_secs(10);
 /// How often a shadow with no events looks whether the agent is stopping.
 const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -183,6 +185,7 @@ impl Registry {
         );
         let end = Instant::now() + time.min(LONGEST);
         let is_over = || Instant::now() >= end || self.is_closing();
+        let gives_up = || Instant::now() >= end + OVERTIME || self.is_closing();
         while report.events < events && !is_over() {
             let Ok(sample) = samples.recv_timeout(PATIENCE) else {
                 // Another shadow may have taken this one's turn.
@@ -191,10 +194,10 @@ impl Registry {
             };
             ask(sample.tag);
             let (old, new) = &mut pairs[sample.tag];
-            let Some(old) = timed(old, &sample.events, &is_over)? else {
+            let Some(old) = timed(old, &sample.events, &gives_up)? else {
                 break;
             };
-            let Some(new) = timed(new, &sample.events, &is_over)? else {
+            let Some(new) = timed(new, &sample.events, &gives_up)? else {
                 bail!("the candidate was still failing on its events when the time was up");
             };
             report.running.nanoseconds += old.1;

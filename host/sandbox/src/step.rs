@@ -193,7 +193,8 @@ impl Step {
         interrupted: &dyn Fn() -> bool,
     ) -> Result<Judgement, Halt> {
         let version = Arc::clone(&lineup.current.version);
-        let judged = lineup.current.judge(batch, interrupted);
+        let previous = lineup.probation.as_ref().map(|it| &it.previous);
+        let judged = lineup.current.judge_beside(previous, batch, interrupted);
         let judgement = |version, verdicts, disputes| Judgement {
             version,
             verdicts,

@@ -61,8 +61,10 @@ impl Fault {
             Some(name) => format!("{:#}", rustc_demangle::demangle(name)),
             None => format!("function {}", frame.func_index()),
         });
-        for function in functions.skip_while(|name| PANICKING.iter().any(|p| name.starts_with(p))) {
-            let _ = write!(reason, "\n  at {:.200}", one_line(&function));
+        let functions = functions.skip_while(|name| PANICKING.iter().any(|p| name.starts_with(p)));
+        for calls in Vec::from_iter(functions).chunk_by(|a, b| a == b) {
+            let repeated = if calls.len() > 1 { ", repeatedly" } else { "" };
+            let _ = write!(reason, "\n  at {:.200}{repeated}", one_line(&calls[0]));
         }
         Self(reason)
     }

@@ -19,7 +19,10 @@ fn each_kind_of_misbehaviour_costs_only_the_guilty_event() {
             "!trap",
             &["trapped", "this will not do", "at rogue::give_up"],
         ),
-        ("!overflow", &["call stack exhausted"]),
+        (
+            "!overflow",
+            &["call stack exhausted", "recurse, repeatedly"],
+        ),
         ("!loop", &["ran past its deadline of 100ms"]),
         ("!bomb", &["more memory than its limit of 32MiB"]),
         ("!skip", &["returned 0 verdicts"]),
@@ -40,6 +43,8 @@ fn each_kind_of_misbehaviour_costs_only_the_guilty_event() {
     let status = rig.status();
     assert_eq!((status.state, status.events.failed), (State::Running, 12));
     assert_eq!(status.counters["seen"], 48, "retries are not counted");
+    assert_eq!(status.restarts, 0);
+    assert!(status.cpu_us >= 100_000, "the loop used its deadline");
 }
 
 #[test]
@@ -87,6 +92,7 @@ fn a_leak_blames_no_event() {
     for size in [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 40, 3, 40] {
         assert_eq!(run(&mut chain, &vec!["x"; size]).bodies.len(), size);
     }
+    assert!(rig.status().restarts > 0);
 }
 
 #[test]

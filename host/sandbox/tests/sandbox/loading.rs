@@ -16,7 +16,11 @@ fn a_file_that_is_no_plugin_is_refused_with_the_reason_and_the_fix() {
     let wat = |text: &str| wat::parse_str(text).unwrap();
     let other = wat(r#"(component (instance $i) (export "wasi:cli/run@0.2.0" (instance $i)))"#);
     let needy = wat(r#"(component (import "acme:db/query" (func)))"#);
-    let files: [(Vec<u8>, &[&str]); 8] = [
+    let using = |part: &str| wat(&format!("(component (core module {part}))"));
+    let files: [(Vec<u8>, &[&str]); 11] = [
+        (using("(memory 1 1 shared)"), &["may not", "threads"]),
+        (using("(tag)"), &["may not"]),
+        (using("(type (struct))"), &["may not"]),
         (Vec::new(), &["p.wasm", "empty"]),
         (b"<html>".into(), &["not WebAssembly"]),
         (wat("(module)"), &["core module", "flumewasm plugin build"]),
@@ -33,6 +37,42 @@ fn a_file_that_is_no_plugin_is_refused_with_the_reason_and_the_fix() {
     for (file, says) in files {
         rig.install("p", &file);
         assert_says(refusal(&rig, step("p", &[])), says);
+    }
+}
+
+/// A component that exports the right names with the wrong types, made of `copies` of a module.
+fn impostor(module: &str, copies: usize) -> Vec<u8> {
+    let more = "(core instance (instantiate $module))".repeat(copies - 1);
+    let text = format!(
+        r#"(component
+            (core module $module {module} (func (export "f")))
+            (core instance $first (instantiate $module)) {more}
+            (func $f (canon lift (core func $first "f")))
+            (instance $life (export "describe" (func $f)) (export "configure" (func $f)))
+            (instance $events (export "intercept" (func $f)))
+            (export "flumewasm:plugin/lifecycle@0.1.0" (instance $life))
+            (export "flumewasm:plugin/events@0.1.0" (instance $events)))"#
+    );
+    wat::parse_str(text).unwrap()
+}
+
+#[test]
+fn types_and_limits_are_checked_from_the_first_instruction() {
+    let starting = |code: &str| format!("(func $start {code}) (start $start)");
+    let grow_memory = starting("(drop (memory.grow (i32.const 1)))");
+    let grow_table = starting("(drop (table.grow (ref.null func) (i32.const 1)))");
+    let rig = Rig::empty();
+    for (module, copies, reason) in [
+        ("", 1, "type is not that of flumewasm:plugin@0.1.0"),
+        ("", 257, "instance count too high"),
+        ("(memory 0)", 17, "memory count too high"),
+        ("(memory 3000)", 2, "its limit of 256MiB"),
+        ("(table 9000000 funcref)", 4, "its limit of 256MiB"),
+        (&format!("(memory 1 1) {grow_memory}"), 1, "could not get"),
+        (&format!("(table 1 1 funcref) {grow_table}"), 1, "could not"),
+    ] {
+        rig.install("p", &impostor(module, copies));
+        assert_says(refusal(&rig, step("p", &[])), &["did not start", reason]);
     }
 }
 

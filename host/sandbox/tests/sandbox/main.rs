@@ -1,6 +1,7 @@
 //! The sandbox with real guests: `rogue` and `plain`, from `plugins/testing/`.
 
 mod chains;
+mod compatibility;
 mod containment;
 mod loading;
 mod swaps;

@@ -102,6 +102,17 @@ fn a_version_that_fails_everything_is_rolled_back_and_loses_nothing() {
 }
 
 #[test]
+fn a_rollback_does_not_wait_for_every_guilty_event_to_be_found() {
+    let rig = Rig::with("v1", "log-rate = 0");
+    let mut chain = rig.chain();
+    rig.swap("v2 odd=trap");
+    run(&mut chain, &["fine"]);
+    assert_eq!(run(&mut chain, &["odd"; 1024]).bodies.len(), 1024);
+    let panics = rig.status().log_lines_discarded;
+    assert_eq!(panics, 11, "one for each size of call from 1,024 down to 1");
+}
+
+#[test]
 fn a_rolled_back_file_stays_refused_until_it_changes_or_is_promoted() {
     let rig = Rig::with("v1", "");
     let mut chain = rig.chain();
