@@ -226,6 +226,11 @@ impl Agent {
             self.restore(&mut helm);
         }
         *self.board.write() = helm.running.board.clone();
+        // A file that refused the old settings may be running with the new ones.
+        if !reloaded.changes.is_empty() && reloaded.swaps.iter().any(Swap::refused) {
+            reloaded.swaps.retain(|swap| !swap.refused());
+            reloaded.swaps.extend(self.sandbox.rescan());
+        }
         Ok(reloaded)
     }
 

@@ -133,6 +133,7 @@ impl Plan {
         }
 
         if errors.is_empty() {
+            warnings.extend(idle_limits(&loaded, sandbox));
             Ok(Self {
                 loaded,
                 warnings,
@@ -165,6 +166,19 @@ impl Plan {
         };
         sources.chain(sinks).filter_map(failure).collect()
     }
+}
+
+/// Limits under a misspelt name would leave their plugin with the defaults, unnoticed.
+fn idle_limits(loaded: &Loaded, sandbox: &Sandbox) -> Vec<Diagnostic> {
+    let steps = loaded.config.sources.values().flat_map(|s| &s.interceptors);
+    let mut used: Vec<String> = steps.map(|step| step.plugin.clone()).collect();
+    used.extend(sandbox.plugins().into_iter().map(|plugin| plugin.name));
+    let idle = loaded.config.plugins.keys().filter(|n| !used.contains(n));
+    let warn = |name: &String| {
+        let message = format!("no source uses the plugin `{name}`, so these limits do nothing");
+        loaded.diagnose(&["plugins", name], message)
+    };
+    idle.map(warn).collect()
 }
 
 /// Whether waiting will not mend it.

@@ -40,7 +40,12 @@ pub fn render(report: &ShadowReport) -> String {
     let mut parts = vec![sides(report), differences(report)];
     parts.extend(report.examples.iter().map(example));
     let name = &report.plugin;
-    parts.push(format!("to install it: flumewasm plugin promote {name}"));
+    let failed = |side: &Side| side.fates.get(&Fate::Failed).copied();
+    parts.push(if failed(&report.candidate) > failed(&report.running) {
+        "it fails events that the running version does not, so probation would roll it back".into()
+    } else {
+        format!("to install it: flumewasm plugin promote {name}")
+    });
     parts.join("\n\n")
 }
 
