@@ -1,9 +1,12 @@
 //! The binary, run as a user runs it. Nothing here needs Java or a WebAssembly toolchain.
 
-mod trying;
+mod containment;
 mod file_sources;
 mod network;
 mod one_source;
+mod rogue_agent;
+mod swapping;
 mod taildir;
 mod landing;
 mod configuration;
+mod trying;
