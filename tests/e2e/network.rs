@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream, UdpSocket};
 
 use flumewasm_harness::pipeline::{RUN, numbered};
-use flumewasm_harness::{PATIENCE, free_port};
+use flumewasm_harness::{PATIENCE, Scratch, free_port};
 
 use crate::one_source::{Site, text};
 
@@ -105,11 +105,18 @@ fn idle_connections_are_closed_by_every_kind_of_source() {
 }
 
 #[test]
-fn a_denied_peer_is_closed_and_a_port_in_use_stops_the_start() {
+fn a_denied_peer_is_closed_and_does_not_make_the_agent_look_stuck() {
     let (site, port) = listening("http", "peers = [{ deny = '127.*' }]");
     let mut agent = site.agent();
     assert_eq!(answer(connect(port)), "");
     agent.wait_for_log("a rule in `peers` denies it");
+    assert!(site.status()["stuck"].is_null());
+}
+
+#[test]
+fn a_port_in_use_stops_the_start() {
+    let (site, port) = listening("http", "");
+    let _agent = site.agent();
     let second = site.run(&[RUN, &["--data-dir", "second"]].concat());
     second
         .exits(2)
@@ -173,7 +180,7 @@ fn both_of_flumes_blob_handlers_make_one_event_of_a_request() {
         "org.apache.flume.source.http.BLOBHandler",
         "org.apache.flume.sink.solr.morphline.BlobHandler",
     ] {
-        let (site, port) = (flumewasm_harness::Scratch::new(), free_port());
+        let (site, port) = (Scratch::new(), free_port());
         let properties = format!(
             "a.sources = r
              a.channels = c
@@ -212,4 +219,27 @@ fn a_full_channel_refuses_senders_names_its_sink_and_loses_nothing_acknowledged(
     assert!(rest.iter().all(|line| post(port, "/", line) == 200));
     agent.stop();
     assert_eq!(site.sorted_events(), numbered(0..200));
+}
+
+#[test]
+fn sources_that_cannot_tell_their_lag_do_not_keep_directories_from_completing() {
+    let (site, port, udp_port) = (Scratch::new(), free_port(), free_port());
+    let config = format!(
+        "sources.http = {{ type = 'http', port = {port}, format = 'blob', channels = ['spool'] }}
+         sources.udp = {{ type = 'netcat-udp', port = {udp_port}, channels = ['spool'] }}
+         sources.exec = {{ type = 'exec', command = ['true'], channels = ['spool'] }}
+         sources.seq = {{ type = 'seq', total = 0, channels = ['spool'] }}
+         channels.spool.type = 'file'
+         [sinks.files]
+         type = 'hdfs'
+         channel = 'spool'
+         path = 'file://out/%Y%m%d'
+         completion = {{ delay = '1s', idle = '100ms' }}"
+    );
+    site.write("agent.toml", config);
+    let mut agent = site.start(RUN);
+    assert_eq!(post(port, "/?timestamp=1704067200000", "old"), 200);
+    let marker = site.path("out/20240101/_SUCCESS");
+    agent.wait_until("the day is complete", || marker.exists());
+    assert_eq!(site.lines("out/20240101"), ["old"]);
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use flumewasm_harness::agent::binary;
 use flumewasm_harness::pipeline::{ONCE, RUN, numbered};
@@ -211,4 +212,28 @@ fn ten_thousand_files_are_followed_and_one_past_the_limit_is_named() {
     assert!(site.sorted_events() == expected[..10_100]);
     site.configure(&source("logs/*/*.log", ""), "type = 'file'");
     assert_eq!(site.once(), expected[10_100..]);
+}
+
+#[test]
+fn torn_writes_chains_of_renames_and_kills_lose_and_repeat_nothing() {
+    let site = tailing("app.log*", "poll-interval = '10ms'\nmax-open-files = 2");
+    let (expected, mut random) = (numbered(0..6000), fastrand::Rng::with_seed(1));
+    let mut agent = site.agent();
+    for (round, lines) in expected.chunks(200).enumerate() {
+        for part in text(lines).as_bytes().chunks(random.usize(500..2000)) {
+            site.append("app.log", part);
+            std::thread::sleep(Duration::from_millis(random.u64(0..20)));
+        }
+        for age in (1..=round).rev() {
+            site.rename(&format!("app.log.{age}"), &format!("app.log.{}", age + 1));
+        }
+        site.rename("app.log", "app.log.1");
+        if round % 4 == 3 {
+            agent.kill();
+            agent = site.agent();
+        }
+    }
+    agent.kill();
+    site.once();
+    assert!(site.sorted_events() == expected);
 }

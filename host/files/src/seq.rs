@@ -39,6 +39,7 @@ impl Source for Seq {
             (reading.positions).push((STREAM.into(), Some(Position { offset, identity })));
             intake.submit_patiently(&reading)?;
         }
+        intake.set_lag(total.saturating_sub(offset));
         Ok(())
     }
 }

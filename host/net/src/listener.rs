@@ -28,6 +28,8 @@ pub(crate) const STOP_LATENCY: Timespec = Timespec {
 };
 /// How long a peer has to read its last answer.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// Refusals are all counted, but logged no closer than this.
+const LOG_SPACING: Duration = Duration::from_secs(1);
 
 pub(crate) trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -127,6 +129,7 @@ struct Shared<'a> {
     open: Mutex<HashMap<u64, Arc<TcpStream>>>,
     closing: AtomicBool,
     broken: Mutex<Option<Refusal>>,
+    last_logged: Mutex<Option<Instant>>,
 }
 
 impl Listener {
@@ -162,6 +165,7 @@ impl Listener {
     where
         P: Fn(Socket<'_>, &mut Connection<'_>) -> Result<(), Hangup> + Sync,
     {
+        intake.set_lag(0);
         if intake.once() {
             return Ok(());
         }
@@ -172,6 +176,7 @@ impl Listener {
             open: Mutex::default(),
             closing: AtomicBool::new(false),
             broken: Mutex::default(),
+            last_logged: Mutex::default(),
         };
         let (this, shared, protocol) = (&*self, &shared, &protocol);
         thread::scope(|scope| {
@@ -209,8 +214,8 @@ impl Listener {
         let most = self.limits.connections;
         for socket in &self.sockets {
             match socket.accept() {
-                Ok((_, peer)) if shared.open.lock().len() + accepted.len() >= most => {
-                    shared.refuse(peer, &format!("`limits.connections` is {most}"));
+                Ok((tcp, peer)) if shared.open.lock().len() + accepted.len() >= most => {
+                    shared.refuse(&tcp, peer, &format!("`limits.connections` is {most}"));
                 }
                 Ok(connection) => accepted.push(connection),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -231,7 +236,7 @@ impl Listener {
     {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         if !self.peers.admit(peer.ip()) {
-            return shared.refuse(peer, "a rule in `peers` denies it");
+            return shared.refuse(tcp, peer, "a rule in `peers` denies it");
         }
         shared.intake.count("connections", 1);
         let closing = &shared.closing;
@@ -248,7 +253,7 @@ impl Listener {
             Ok(()) => {}
             Err(Hangup::Closed(error)) => tracing::debug!(%peer, %error, "a connection ended"),
             Err(Hangup::Refused(reason)) => {
-                shared.refuse(peer, &reason);
+                shared.refuse(tcp, peer, &reason);
                 linger(Socket { tcp, closing });
             }
             Err(Hangup::Broken(refusal)) => *shared.broken.lock() = Some(refusal),
@@ -265,10 +270,16 @@ impl Listener {
 }
 
 impl Shared<'_> {
-    fn refuse(&self, peer: SocketAddr, reason: &str) {
+    /// This is no fault of the source, or any stranger could make the agent look stuck.
+    fn refuse(&self, tcp: &TcpStream, peer: SocketAddr, reason: &str) {
         self.intake.count("connections_refused", 1);
-        let fault = anyhow!("closed the connection from {peer}: {reason}");
-        self.intake.report(&fault);
+        let mut last_logged = self.last_logged.lock();
+        if last_logged.is_none_or(|time| time.elapsed() >= LOG_SPACING) {
+            *last_logged = Some(Instant::now());
+            let source = self.intake.name();
+            let port = tcp.local_addr().map_or(0, |local| local.port());
+            tracing::warn!(source, port, "closed the connection from {peer}: {reason}");
+        }
     }
 
     /// Lets each connection answer what it has stored, but read no more.

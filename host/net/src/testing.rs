@@ -2,14 +2,32 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use flumewasm_config::model::tls::Tls;
 use flumewasm_event::Source;
 use flumewasm_event::testing::Recorder;
+use openssl::ssl::SslStream;
+use parking_lot::Mutex;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+
+static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+struct LogWriter;
+
+impl Write for LogWriter {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        LOG.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
 
 pub struct Running {
     pub agent: Arc<Recorder>,
@@ -19,6 +37,9 @@ pub struct Running {
 
 impl Running {
     pub fn new<S: Source + 'static>(make: impl Fn(u16) -> anyhow::Result<S>) -> Self {
+        let logger = tracing_subscriber::fmt().with_ansi(false);
+        // Only the first test to get here sets it.
+        let _ = logger.with_writer(|| LogWriter).try_init();
         // Another process may take the port between finding it and binding it.
         let bound = (0..10).find_map(|_| {
             let port = free_port();
@@ -42,6 +63,11 @@ impl Running {
         tcp
     }
 
+    pub fn connect_securely(&self) -> SslStream<TcpStream> {
+        let connector = flumewasm_tls::connector(&tls(None, Some("ca")).unwrap()).unwrap();
+        connector.connect("localhost", self.connect()).unwrap()
+    }
+
     /// Sends `request` and nothing more, and returns all that is answered.
     pub fn exchange(&self, request: impl AsRef<[u8]>) -> String {
         let mut tcp = self.connect();
@@ -62,8 +88,11 @@ impl Running {
         events.map(describe).collect()
     }
 
-    pub fn await_fault(&self, text: &str) {
-        until(|| self.agent.record().faults.iter().any(|f| f.contains(text)));
+    /// Waits until the log gives this reason for closing a connection to the source.
+    pub fn await_refusal(&self, reason: &str) {
+        let port = format!(" port={}", self.port);
+        let says = |line: &str| line.contains(reason) && line.ends_with(&port);
+        until(|| String::from_utf8_lossy(&LOG.lock()).lines().any(says));
     }
 }
 
@@ -73,6 +102,17 @@ impl Drop for Running {
         let ended = self.thread.take().unwrap().join();
         assert!(std::thread::panicking() || ended.unwrap().is_ok());
     }
+}
+
+/// Settings made of the test stores with these names.
+pub fn tls(identity: Option<&str>, authority: Option<&str>) -> Option<Tls> {
+    let stores = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tls/tests/stores");
+    Some(Tls {
+        keystore: identity.map(|name| stores.join(format!("{name}.pem"))),
+        key: identity.map(|name| stores.join(format!("{name}-key.pem"))),
+        truststore: authority.map(|name| stores.join(format!("{name}.pem"))),
+        ..Tls::default()
+    })
 }
 
 pub fn free_port() -> u16 {

@@ -47,6 +47,7 @@ impl Receiver {
         intake: &dyn Intake,
         mut protocol: impl FnMut(&[u8], SocketAddr, &mut Gather<'_>),
     ) -> anyhow::Result<()> {
+        intake.set_lag(0);
         if intake.once() {
             return Ok(());
         }

@@ -178,6 +178,7 @@ impl Exec {
 
 impl Source for Exec {
     fn run(&mut self, intake: &Arc<dyn Intake>) -> anyhow::Result<()> {
+        intake.set_lag(0);
         feed::outcome(self.supervise(&**intake))
     }
 }

@@ -1,15 +1,13 @@
 use std::io::Write;
-use std::path::Path;
 
 use flumewasm_config::model::net::{AvroCompression, AvroSink, AvroSource};
-use flumewasm_config::model::tls::Tls;
 use flumewasm_config::model::{Size, Span};
 use flumewasm_event::testing::{Sample, batch, taken};
 use flumewasm_event::{Progress, Sink};
 
 use super::rpc::Reply;
 use super::*;
-use crate::testing::{Running, answer, until};
+use crate::testing::{Running, answer, tls, until};
 
 /// The header `a=b` and the body `hi`.
 const EVENT: &[u8] = b"\x02\x02a\x02b\x00\x04hi";
@@ -41,16 +39,6 @@ fn send(client: &mut AvroClient, events: &[Sample<'_>]) -> Result<u64, String> {
     let written = client.write(&taken(0, batch(events)), &mut progress);
     written.map_err(|error| format!("{error:#}"))?;
     Ok(progress.delivered.len())
-}
-
-fn tls(identity: Option<&str>, authority: Option<&str>) -> Option<Tls> {
-    let stores = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tls/tests/stores");
-    Some(Tls {
-        keystore: identity.map(|name| stores.join(format!("{name}.pem"))),
-        key: identity.map(|name| stores.join(format!("{name}-key.pem"))),
-        truststore: authority.map(|name| stores.join(format!("{name}.pem"))),
-        ..Tls::default()
-    })
 }
 
 fn frame_of(serial: u32, buffers: &[&[u8]]) -> Vec<u8> {
@@ -94,7 +82,7 @@ fn a_malformed_call_stores_none_of_its_events() {
     let source = server(|_| {});
     let call = frame_of(1, &[&handshake(), b"\0\x16appendBatch\x04", EVENT]);
     assert_eq!(source.exchange(call), "");
-    source.await_fault("malformed");
+    source.await_refusal("malformed");
     assert!(source.agent.bodies().is_empty());
 }
 
@@ -107,8 +95,8 @@ fn a_frame_past_the_limit_is_refused_before_it_has_arrived() {
             .unwrap();
         assert_eq!(answer(tcp), "");
     }
-    assert_eq!(source.agent.record().faults.len(), 3);
-    source.await_fault("`max-frame-size`");
+    assert_eq!(source.agent.record().counters["connections_refused"], 3);
+    source.await_refusal("`max-frame-size`");
     assert!(frame::parse(&frame_of(1, &[&[0; 988]]), 1000).is_ok());
 }
 
@@ -120,7 +108,7 @@ fn the_frame_limit_applies_after_decompression() {
     });
     let mut sink = client(source.port, |it| it.compression = AvroCompression::Deflate);
     assert!(send(&mut sink, &[(&[], &"x".repeat(200_000))]).is_err());
-    source.await_fault("`max-frame-size`");
+    source.await_refusal("`max-frame-size`");
 }
 
 #[test]
@@ -167,7 +155,7 @@ fn ends_that_disagree_on_compression_say_so() {
         let mut sink = client(source.port, |settings| settings.compression = ours);
         let error = send(&mut sink, &[(&[], "a")]).unwrap_err();
         assert!(error.contains("`compression`"), "{error}");
-        source.await_fault("`compression`");
+        source.await_refusal("`compression`");
     }
 }
 

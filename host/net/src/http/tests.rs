@@ -1,7 +1,9 @@
+use std::io::Read;
+
 use flumewasm_config::model::Size;
 
 use super::*;
-use crate::testing::Running;
+use crate::testing::{Running, tls};
 
 fn http(change: impl Fn(&mut HttpSource)) -> Running {
     Running::new(|port| {
@@ -144,4 +146,16 @@ fn an_oversized_event_is_a_dead_letter_with_its_headers() {
     let letter = &source.agent.record().letters[0];
     assert_eq!(letter.body, b"large");
     assert_eq!(letter.headers, [("k".into(), "v".into())]);
+}
+
+#[test]
+fn with_tls_only_encrypted_requests_are_taken() {
+    let source = blob(|settings| settings.tls = tls(Some("host"), None));
+    assert!(statuses(&source, post("/", "", "plain")).is_empty());
+    source.await_refusal("the TLS handshake failed");
+    let (mut stream, mut status) = (source.connect_securely(), [0; 12]);
+    stream.write_all(&post("/", "", "secret")).unwrap();
+    stream.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    assert_eq!(source.events(1), ["secret"]);
 }

@@ -67,11 +67,11 @@ fn surplus_denied_and_idle_connections_are_closed() {
     let source = netcat(|settings| settings.limits.connections = 1);
     let _first = source.connect();
     assert_eq!(answer(source.connect()), "");
-    source.await_fault("`limits.connections` is 1");
+    source.await_refusal("`limits.connections` is 1");
 
     let source = netcat(|settings| settings.peers = vec![PeerRule::Deny("127.*".into())]);
     assert_eq!(answer(source.connect()), "");
-    source.await_fault("denies it");
+    source.await_refusal("denies it");
 
     let source = netcat(|settings| settings.limits.idle_timeout = Span::millis(20));
     assert_eq!(answer(source.connect()), "");

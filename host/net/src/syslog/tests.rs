@@ -1,9 +1,10 @@
+use std::io::Write;
 use std::net::UdpSocket;
 
 use flumewasm_config::model::Size;
 
 use super::*;
-use crate::testing::Running;
+use crate::testing::{Running, tls};
 
 const MODERN: &str = "<165>1 2003-10-11T22:14:15.003Z web1 app - ID47 [x y=\"1\"] paid";
 const MODERN_HEADERS: &str =
@@ -148,4 +149,12 @@ fn a_datagram_is_one_message_whatever_it_holds() {
     (socket.send_to(b"<8>1 - - a\nb\n", ("127.0.0.1", source.port))).unwrap();
     let expected = "Facility=1 Severity=0 priority=8 version=1 ip=127.0.0.1 a\nb";
     assert_eq!(source.events(1), [expected]);
+}
+
+#[test]
+fn messages_can_come_over_tls() {
+    let source = tcp(|settings| settings.tls = tls(Some("host"), None));
+    let mut stream = source.connect_securely();
+    stream.write_all(b"5 <13>a").unwrap();
+    assert_eq!(source.events(1), ["Facility=1 Severity=5 <13>a"]);
 }
