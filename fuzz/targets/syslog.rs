@@ -1,0 +1,48 @@
+//! A syslog stream gives the same messages however it is split, and any message can be parsed.
+
+#![no_main]
+
+use jiff::Timestamp;
+use jiff::tz::{TimeZone, offset};
+
+use crate::framing::{Framer, OVERHEAD};
+
+#[path = "../../host/net/src/syslog/framing.rs"]
+mod framing;
+#[path = "../../host/net/src/syslog/message.rs"]
+mod message;
+
+const NOW: Timestamp = Timestamp::constant(1_704_067_200, 0);
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let [limit, step, stream @ ..] = bytes else {
+        return;
+    };
+    let (limit, step) = (1 + usize::from(*limit), 1 + usize::from(*step));
+    let whole = messages(stream, limit, usize::MAX);
+    assert_eq!(whole, messages(stream, limit, step));
+
+    let zone = TimeZone::fixed(offset(8));
+    for text in whole.iter().map(|(text, _)| *text).chain([stream]) {
+        if let Some(message) = message::parse(text, &zone, NOW) {
+            assert!(message.priority <= 191);
+            assert!(message.fields.is_none_or(|it| text.ends_with(it.rest)));
+        }
+    }
+});
+
+/// Each message and whether it was cut, when the stream arrives `step` bytes at a time.
+fn messages(stream: &[u8], limit: usize, step: usize) -> Vec<(&[u8], bool)> {
+    let (mut framer, mut found) = (Framer::new(limit), Vec::new());
+    let (mut start, mut end) = (0, 0);
+    for piece in stream.chunks(step) {
+        end += piece.len();
+        while let Some(frame) = framer.next(&stream[start..end]) {
+            assert!(frame.length > 0 && frame.message.len() <= limit);
+            found.push((frame.message, frame.incomplete));
+            start += frame.length;
+        }
+        assert!(end - start < limit + OVERHEAD, "the inbox would overflow");
+    }
+    found
+}
