@@ -25,6 +25,7 @@ mod log;
 mod queue;
 mod record;
 mod recover;
+mod reserve;
 mod segment;
 mod state;
 mod wire;

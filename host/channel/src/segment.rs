@@ -15,9 +15,6 @@ const VERSION: &str = "v1";
 /// A spare copy of the newest segment's snapshot, in case that segment is damaged or missing.
 pub(crate) const CHECKPOINT: &str = "checkpoint.v1";
 
-/// Holds room that is given up when the disk fills, so that sinks can still record progress.
-pub(crate) const RESERVE: &str = "reserve";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SegmentId {
     pub sequence: u64,

@@ -14,7 +14,8 @@ use crate::disk::{DiskFile, install};
 use crate::frame::Frame;
 use crate::log::Log;
 use crate::queue::Unsynced;
-use crate::segment::{CHECKPOINT, Index, RESERVE, Segment, SegmentId};
+use crate::reserve::Reserve;
+use crate::segment::{CHECKPOINT, Index, Segment, SegmentId};
 use crate::{letters, record};
 
 /// Bounds the index of a segment full of tiny batches.
@@ -39,7 +40,7 @@ struct Active {
 pub(crate) struct Writer {
     active: Option<Active>,
     pub last_sequence: u64,
-    has_reserve: bool,
+    reserve: Reserve,
     scratch: Vec<u8>,
 }
 
@@ -61,8 +62,17 @@ impl Log {
 
         let mut writer = self.writer.lock();
         let Writer {
-            active, scratch, ..
+            active,
+            reserve,
+            scratch,
+            ..
         } = &mut *writer;
+        let unwritten = |error| Refusal::Held(format!("{}: {error}", self.cannot("write to")));
+        if batch.is_some() {
+            reserve
+                .hold(&self.dir, self.tuning.reserve_bytes)
+                .map_err(unwritten)?;
+        }
         let (events, changes) = {
             let mut shared = self.shared.lock();
             if let Some((_, why)) = failures_known.and_then(|known| shared.given_up.get(known)) {
@@ -93,10 +103,8 @@ impl Log {
             .and_then(|header| active.file.write_at(frame.offset, &[&header, bodies, rest]));
         if let Err(error) = written {
             active.spoiled = true;
-            return Err(Refusal::Held(format!(
-                "{}: {error}",
-                self.cannot("write to")
-            )));
+            reserve.give_up_for(&error, &self.dir);
+            return Err(unwritten(error));
         }
         active.length = frame.bytes().end;
         active.frames += 1;
@@ -167,6 +175,7 @@ impl Log {
         if let Some(active) = writer.active.take() {
             let _ = active.file.truncate(active.synced);
         }
+        writer.reserve.give_up_for(&error, &self.dir);
         let why = format!("{}: {error}", self.cannot("sync"));
         let tickets = shared.synced_ticket() + 1..=shared.last_ticket;
         shared.unsynced.clear();
@@ -201,17 +210,12 @@ impl Log {
         // Even an attempt that fails may leave a snapshot, which would hide later records here.
         writer.active = None;
         let begun = self.begin_segment(writer).or_else(|error| {
-            use io::ErrorKind::{QuotaExceeded, StorageFull};
-            if !matches!(error.kind(), StorageFull | QuotaExceeded) {
+            if !writer.reserve.give_up_for(&error, &self.dir) {
                 return Err(error);
             }
-            self.dir.discard(RESERVE);
-            writer.has_reserve = false;
             self.begin_segment(writer)
         });
-        begun.with_context(|| self.cannot("write to"))?;
-        writer.has_reserve = writer.has_reserve || self.make_reserve().unwrap_or(false);
-        Ok(())
+        begun.with_context(|| self.cannot("write to"))
     }
 
     fn begin_segment(&self, writer: &mut Writer) -> io::Result<()> {
@@ -266,15 +270,6 @@ impl Log {
             },
         );
         Ok(())
-    }
-
-    fn make_reserve(&self) -> io::Result<bool> {
-        let (disk, wanted) = (&self.dir.disk, self.tuning.reserve_bytes);
-        if disk.free_space(&self.dir.path)? < 4 * wanted {
-            return Ok(false);
-        }
-        disk.create(&self.dir.file(RESERVE))?.allocate(wanted)?;
-        Ok(true)
     }
 
     pub(crate) fn discard_spent_files(&self) {

@@ -1,0 +1,156 @@
+//! Files that were cut, changed or removed while the agent was down.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flumewasm_channel::disk::LocalDisk;
+use flumewasm_channel::{Damage, Feed, View};
+use tempfile::TempDir;
+
+use crate::rig::{self, CHANNEL, SMALL, SOURCE};
+
+/// A log of 200 waiting events in several segments, as `kill -9` leaves it.
+fn killed() -> (TempDir, Vec<PathBuf>) {
+    let dir = TempDir::new().unwrap();
+    rig::store(&rig::open(dir.path(), SMALL).0, 0..200);
+    let segments = rig::files(dir.path(), "segment");
+    assert!(segments.len() > 3);
+    (dir, segments)
+}
+
+fn flip(path: &Path, at: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[at] ^= 0x10;
+    fs::write(path, bytes).unwrap();
+}
+
+/// The file that holds an event, and where in it.
+fn find(segments: &[PathBuf], number: u64) -> (&Path, usize) {
+    let body = format!("event {number}event");
+    let within = |path| memchr::memmem::find(&fs::read(path).unwrap(), body.as_bytes());
+    let mut found = segments
+        .iter()
+        .filter_map(|path| Some((&**path, within(path)?)));
+    found.next().unwrap()
+}
+
+fn all_but(lost: Range<u64>) -> Vec<u64> {
+    (0..200).filter(|number| !lost.contains(number)).collect()
+}
+
+fn inspect(dir: &Path) -> flumewasm_channel::Findings {
+    let view = View::read(Arc::new(LocalDisk), dir).unwrap();
+    view.verify(&mut |_, _, _| Ok(())).unwrap()
+}
+
+#[test]
+fn a_torn_tail_is_cut_and_the_source_resumes_before_it() {
+    let dir = TempDir::new().unwrap();
+    rig::store(&rig::open(dir.path(), SMALL).0, 0..20);
+    let segments = rig::files(dir.path(), "segment");
+    let (path, at) = find(&segments, 15);
+    fs::write(path, &fs::read(path).unwrap()[..at]).unwrap();
+
+    let (log, damage) = rig::open(dir.path(), SMALL);
+
+    assert!(
+        matches!(damage[..], [Damage::TornTail { .. }]),
+        "{damage:?}"
+    );
+    assert_eq!(rig::resumes_at(&Feed::new(&log, SOURCE)), 10);
+    assert_eq!(rig::empty(&log), Vec::from_iter(0..10));
+}
+
+#[test]
+fn a_flipped_byte_costs_its_record_and_is_reported() {
+    let (dir, segments) = killed();
+    let (path, at) = find(&segments, 15);
+    flip(path, at);
+
+    let findings = inspect(dir.path());
+    let (log, _) = rig::open(dir.path(), SMALL);
+
+    assert_eq!(findings.unreadable[CHANNEL], 10);
+    assert!(
+        findings.damage[0]
+            .to_string()
+            .ends_with("with 10 events (numbers 10 to 19)")
+    );
+    assert_eq!(rig::empty(&log), all_but(10..20));
+    assert_eq!(log.stats(CHANNEL).lost, 10);
+}
+
+#[test]
+fn no_flipped_byte_costs_more_than_one_record_or_goes_unreported() {
+    let (original, segments) = killed();
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        let dir = TempDir::new().unwrap();
+        for file in rig::files(original.path(), "") {
+            fs::copy(&file, dir.path().join(file.file_name().unwrap())).unwrap();
+        }
+        let victim = dir
+            .path()
+            .join(rng.choice(&segments).unwrap().file_name().unwrap());
+        let at = rng.usize(..fs::metadata(&victim).unwrap().len() as usize);
+        flip(&victim, at);
+
+        let (log, damage) = rig::open(dir.path(), SMALL);
+        let delivered = rig::empty(&log);
+
+        let place = format!("byte {at} of {}", victim.display());
+        assert!(delivered.is_sorted_by(|a, b| a < b), "{place}");
+        match delivered.len() {
+            200 => {}
+            190 => assert!(
+                log.stats(CHANNEL).lost == 10 || !damage.is_empty(),
+                "{place}"
+            ),
+            other => panic!("{other} events survive {place}"),
+        }
+    }
+}
+
+#[test]
+fn a_missing_or_emptied_segment_costs_only_its_events() {
+    let harms: [fn(&Path); 2] = [
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::write(path, "").unwrap(),
+    ];
+    for harm in harms {
+        let (dir, segments) = killed();
+        let held = |number: &u64| find(&segments, number / 10 * 10).0 == segments[1];
+        let (lost, intact): (Vec<u64>, Vec<u64>) = (0..200).partition(held);
+        harm(&segments[1]);
+
+        assert_eq!(inspect(dir.path()).unreadable[CHANNEL], lost.len() as u64);
+        let (log, _) = rig::open(dir.path(), SMALL);
+        assert_eq!(rig::empty(&log), intact);
+        assert_eq!(log.stats(CHANNEL).lost, lost.len() as u64);
+    }
+}
+
+#[test]
+fn without_its_newest_segment_the_source_reads_those_events_again() {
+    let (dir, segments) = killed();
+    fs::remove_file(segments.last().unwrap()).unwrap();
+
+    let (log, damage) = rig::open(dir.path(), SMALL);
+    rig::store(&log, rig::resumes_at(&Feed::new(&log, SOURCE))..200);
+
+    assert!(matches!(damage[..], [Damage::Missing { .. }]), "{damage:?}");
+    assert_eq!(rig::empty(&log), all_but(0..0));
+}
+
+#[test]
+fn an_emptied_checkpoint_costs_nothing() {
+    let (dir, _) = killed();
+    fs::write(&rig::files(dir.path(), "checkpoint")[0], "").unwrap();
+
+    let (log, damage) = rig::open(dir.path(), SMALL);
+
+    assert_eq!(damage, []);
+    assert_eq!(rig::empty(&log), all_but(0..0));
+}

@@ -1,0 +1,163 @@
+//! The model, with a mishap at each of its calls to the disk in turn.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use flumewasm_channel::{Feed, Keep, Log};
+
+use crate::model::World;
+use crate::rig::{self, SMALL, SOURCE};
+use crate::simulated::{SimulatedDisk, Site};
+
+/// Opening a log takes fewer calls than this.
+const RECOVERY_CALLS: u64 = 60;
+
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    PowerLoss,
+    /// `kill -9`: the kernel's cache survives.
+    Kill,
+    /// One call fails, and the power some calls later.
+    FailedCall,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Trial {
+    seed: u64,
+    keep: Keep,
+    mishap: Mishap,
+    at: u64,
+    /// How many calls later the power fails.
+    then: u64,
+    ignored: Option<Site>,
+}
+
+impl Trial {
+    fn run(self) -> Result<(), String> {
+        let disk = SimulatedDisk::new(self.seed << 32 | self.at << 8 | self.then);
+        let mut world = World::new(self.seed, self.keep);
+        disk.machine().ignored = self.ignored;
+        let mut live_for = |calls: Option<u64>| {
+            let now = disk.machine().calls;
+            disk.machine().die_at = calls.map(|calls| now + calls);
+            world.live(&disk);
+        };
+        match self.mishap {
+            Mishap::FailedCall => {
+                disk.machine().fail_at = Some(self.at);
+                live_for(Some(self.at + 1 + self.then));
+            }
+            Mishap::Kill | Mishap::PowerLoss => {
+                live_for(Some(self.at));
+                if matches!(self.mishap, Mishap::PowerLoss) {
+                    disk.machine().lose_power();
+                }
+                live_for(Some(self.then));
+            }
+        }
+        disk.machine().lose_power();
+        live_for(None);
+        world.verdict().map_err(|why| format!("{self:?}: {why}"))
+    }
+}
+
+/// How many calls an undisturbed run makes, and where it syncs.
+fn rehearse(seed: u64, keep: Keep) -> (u64, Vec<Site>) {
+    let (disk, mut world) = (SimulatedDisk::new(seed), World::new(seed, keep));
+    world.live(&disk);
+    world.verdict().unwrap();
+    let machine = disk.machine();
+    (machine.calls, machine.sites.iter().copied().collect())
+}
+
+/// `FLUMEWASM_SEEDS` asks for more.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("FLUMEWASM_SEEDS").map_or(1, |seeds| seeds.parse().unwrap())
+}
+
+fn at_every_call(seed: u64, keep: Keep, mishap: Mishap) -> impl Iterator<Item = Trial> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..=rehearse(seed, keep).0).map(move |at| Trial {
+        seed,
+        keep,
+        mishap,
+        at,
+        then: rng.u64(..2 * RECOVERY_CALLS),
+        ignored: None,
+    })
+}
+
+fn survives(keep: Keep, mishap: Mishap) {
+    let mut trials = seeds().flat_map(|seed| at_every_call(seed, keep, mishap));
+    trials.try_for_each(Trial::run).unwrap();
+}
+
+#[test]
+fn power_loss_at_any_call_publishes_each_event_once() {
+    survives(Keep::OnDisk, Mishap::PowerLoss);
+}
+
+#[test]
+fn a_kill_at_any_call_and_then_power_loss_publishes_each_event_once() {
+    survives(Keep::OnDisk, Mishap::Kill);
+}
+
+#[test]
+fn failing_any_call_publishes_each_event_once() {
+    survives(Keep::OnDisk, Mishap::FailedCall);
+}
+
+#[test]
+fn a_memory_channel_loses_nothing_that_its_source_can_read_again() {
+    survives(Keep::InMemory, Mishap::PowerLoss);
+    survives(Keep::InMemory, Mishap::FailedCall);
+}
+
+#[test]
+fn power_loss_at_any_call_of_a_recovery_publishes_each_event_once() {
+    for mishap in [Mishap::Kill, Mishap::PowerLoss] {
+        for first in seeds().flat_map(|seed| at_every_call(seed, Keep::OnDisk, mishap).step_by(71))
+        {
+            (0..RECOVERY_CALLS).for_each(|then| Trial { then, ..first }.run().unwrap());
+        }
+    }
+}
+
+#[test]
+fn leaving_out_any_one_sync_fails_the_model() {
+    let (_, sites) = rehearse(0, Keep::OnDisk);
+    assert_eq!(sites.len(), 4, "{sites:?}");
+    for site in sites {
+        let mishaps = [Mishap::Kill, Mishap::PowerLoss];
+        let trials = (0..20).flat_map(|seed| mishaps.map(|m| at_every_call(seed, Keep::OnDisk, m)));
+        let ignored = Some(site);
+        let caught = (trials.flatten()).any(|trial| Trial { ignored, ..trial }.run().is_err());
+        assert!(caught, "nothing goes wrong without the sync at {site}");
+    }
+}
+
+/// The model has one thread, so it never ends a segment while appends are in flight. Closing does.
+#[test]
+fn ending_a_segment_needs_its_own_sync_for_the_appends_in_flight() {
+    let close_and_lose_power = |seed, ignored| {
+        let disk = SimulatedDisk::new(seed);
+        let open = || {
+            Log::open(Arc::new(disk.clone()), Path::new("log"), SMALL)
+                .unwrap()
+                .0
+        };
+        disk.machine().ignored = ignored;
+        let log = open();
+        let feed = Feed::new(&log, SOURCE);
+        rig::append_unsynced(&feed, 0..10, Keep::OnDisk).unwrap();
+        log.close().unwrap();
+        let sites = disk.machine().sites.clone();
+        disk.machine().lose_power();
+        (rig::empty(&open()) == Vec::from_iter(0..10), sites)
+    };
+    let (mut sites, modelled) = (close_and_lose_power(0, None).1, rehearse(0, Keep::OnDisk).1);
+    sites.retain(|site| !modelled.contains(site));
+    assert_eq!(sites.len(), 1, "{sites:?}");
+    assert!((0..20).all(|seed| close_and_lose_power(seed, None).0));
+    assert!(!(0..20).all(|seed| close_and_lose_power(seed, sites.first().copied()).0));
+}

@@ -1,0 +1,179 @@
+//! Who gets which events, and when a channel is full.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flumewasm_channel::{Drain, Feed, Full, Keep, Limits, Log, Next, Permit};
+use flumewasm_event::{Refusal, Sealed};
+
+use crate::rig::{self, CHANNEL, SMALL, SOURCE};
+use crate::simulated::SimulatedDisk;
+
+const ROOMY: Limits = Limits {
+    capacity: None,
+    max_bytes: u64::MAX,
+    min_free_bytes: 0,
+};
+
+fn open(disk: &SimulatedDisk) -> Arc<Log> {
+    Log::open(Arc::new(disk.clone()), Path::new("log"), SMALL)
+        .unwrap()
+        .0
+}
+
+fn room(log: &Log, limits: Limits) -> Result<(), Full> {
+    log.await_room(CHANNEL, &limits, Instant::now())
+}
+
+#[test]
+fn competing_sinks_never_get_the_same_event() {
+    let log = open(&SimulatedDisk::new(0));
+    rig::store(&log, 0..2000);
+
+    let mut delivered = std::thread::scope(|scope| {
+        let sinks = [(); 3].map(|()| scope.spawn(|| rig::empty(&log)));
+        sinks.map(|sink| sink.join().unwrap()).concat()
+    });
+
+    delivered.sort_unstable();
+    assert_eq!(delivered, Vec::from_iter(0..2000));
+}
+
+#[test]
+fn capacity_counts_only_events_that_no_sink_has_taken() {
+    let log = open(&SimulatedDisk::new(0));
+    let limits = Limits {
+        capacity: Some(5),
+        ..ROOMY
+    };
+    assert_eq!(
+        room(&log, limits),
+        Ok(()),
+        "an empty channel admits any batch"
+    );
+    rig::store(&log, 0..10);
+    assert_eq!(room(&log, limits), Err(Full::Capacity));
+
+    rig::take(&Drain::new(&log, CHANNEL, "sink")).unwrap();
+
+    assert_eq!(room(&log, limits), Ok(()));
+}
+
+#[test]
+fn a_channel_at_its_size_orders_its_sinks_to_publish() {
+    for keep in [Keep::OnDisk, Keep::InMemory] {
+        let log = open(&SimulatedDisk::new(0));
+        let (drain, limits) = (
+            Drain::new(&log, CHANNEL, "sink"),
+            Limits {
+                max_bytes: 100,
+                ..ROOMY
+            },
+        );
+        rig::try_append(&Feed::new(&log, SOURCE), 0..10, keep).unwrap();
+        let held = rig::take(&drain).unwrap().unwrap().numbers();
+
+        assert_eq!(room(&log, limits), Err(Full::Size));
+
+        let next = drain.take(Instant::now(), held.min(), &|| Permit::Take);
+        assert!(matches!(next, Ok(Next::Publish)));
+        rig::deliver(&drain, held);
+        assert_eq!(room(&log, limits), Ok(()));
+    }
+}
+
+#[test]
+fn deferred_events_let_later_ones_pass() {
+    let log = open(&SimulatedDisk::new(0));
+    let drain = Drain::new(&log, CHANNEL, "sink");
+    rig::store(&log, 0..20);
+    let first = rig::take(&drain).unwrap().unwrap().numbers();
+
+    drain.give_back(first, Some(Instant::now() + Duration::from_secs(3600)));
+
+    assert_eq!(rig::empty(&log), Vec::from_iter(10..20));
+    assert_eq!(log.stats(CHANNEL).waiting, 10);
+}
+
+#[test]
+fn events_under_an_intent_stay_reserved_across_a_restart() {
+    let disk = SimulatedDisk::new(0);
+    let log = open(&disk);
+    let drain = Drain::new(&log, CHANNEL, "sink");
+    rig::store(&log, 0..20);
+    let events = rig::take(&drain).unwrap().unwrap().numbers();
+    let intent = b"rename".into();
+    let intents = drain.record_intents(&[Sealed { intent, events }]).unwrap();
+
+    let log = open(&disk);
+
+    assert_eq!(rig::empty(&log), Vec::from_iter(10..20));
+    assert_eq!(Drain::new(&log, CHANNEL, "other").intents(), intents);
+}
+
+#[test]
+fn memory_positions_advance_only_over_the_unbroken_published_prefix() {
+    let log = open(&SimulatedDisk::new(0));
+    let (feed, drain) = (Feed::new(&log, SOURCE), Drain::new(&log, CHANNEL, "sink"));
+    let [first, second, _] = [0..10, 10..20, 20..30].map(|numbers| {
+        rig::try_append(&feed, numbers, Keep::InMemory).unwrap();
+        rig::take(&drain).unwrap().unwrap().numbers()
+    });
+
+    rig::deliver(&drain, second);
+    assert!(feed.settled_positions().is_empty());
+    rig::deliver(&drain, first);
+    assert_eq!(feed.settled_positions()["input"].offset, 20);
+}
+
+#[test]
+fn positions_outlive_their_segments_and_the_disk_is_freed() {
+    let dir = tempfile::tempdir().unwrap();
+    let (log, _) = rig::open(dir.path(), SMALL);
+    rig::store(&log, 0..500);
+    rig::empty(&log);
+
+    let (log, _) = rig::open(dir.path(), SMALL);
+
+    assert_eq!(rig::resumes_at(&Feed::new(&log, SOURCE)), 500);
+    assert_eq!(rig::files(dir.path(), "segment").len(), 1);
+}
+
+#[test]
+fn a_full_disk_holds_the_source_back_and_still_drains() {
+    let disk = SimulatedDisk::new(0);
+    disk.machine().room = Some(64 << 10);
+    let tuning = flumewasm_channel::Tuning {
+        segment_bytes: 8 << 10,
+        reserve_bytes: 8 << 10,
+    };
+    let (log, _) = Log::open(Arc::new(disk.clone()), Path::new("log"), tuning).unwrap();
+    let (feed, mut stored) = (Feed::new(&log, SOURCE), 0);
+
+    // The source tries again and again, as it does when it is held back.
+    for _ in 0..1000 {
+        match rig::try_append(&feed, stored..stored + 10, Keep::OnDisk) {
+            Ok(_) => stored += 10,
+            Err(refusal) => assert!(matches!(refusal, Refusal::Held(_)), "{refusal}"),
+        }
+    }
+
+    assert!((500..5000).contains(&stored), "{stored}");
+    assert_eq!(rig::empty(&log), Vec::from_iter(0..stored));
+    rig::try_append(&feed, stored..stored + 10, Keep::OnDisk).unwrap();
+}
+
+#[test]
+fn opening_reads_no_more_for_a_longer_backlog() {
+    let calls_to_open = |events| {
+        let disk = SimulatedDisk::new(0);
+        let log = open(&disk);
+        rig::store(&log, 0..events);
+        log.close().unwrap();
+        let before = disk.machine().calls;
+        assert_eq!(open(&disk).stats(CHANNEL).waiting, events);
+        disk.machine().calls - before
+    };
+    assert_eq!(calls_to_open(100), calls_to_open(5000));
+}
