@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# What several suites need, and the programs of the `system` suite.
+set -euo pipefail
+
+as_root=()
+[ "$(id -u)" = 0 ] || as_root=(sudo)
+packages=(make perl shellcheck chromium fonts-dejavu-core dpkg-dev util-linux bsdutils)
+command -v javac >/dev/null || packages+=(default-jdk-headless)
+command -v mvn >/dev/null || packages+=(maven)
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+
+# Unpacked, since installing the package would enable a server.
+if ! command -v promtool >/dev/null; then
+    tools=$PWD/target/tools/bin
+    cd "$(mktemp -d)"
+    apt-get download prometheus
+    dpkg-deb -x prometheus_*.deb .
+    install -D usr/bin/promtool "$tools/promtool"
+fi
