@@ -1,0 +1,192 @@
+//! Keeping, showing, replaying and purging what could not be processed.
+
+use flumewasm_harness::Scratch;
+use flumewasm_harness::pipeline::{ONCE, RUN, config};
+use flumewasm_harness::plugins::{install, rogue};
+
+const LIST: &[&str] = &["dead-letters", "list"];
+const REPLAY: &[&str] = &["dead-letters", "replay"];
+
+fn with_rules(rules: &str) -> String {
+    config(
+        &format!(r#"interceptors = [{{ plugin = "rogue", settings = {{ rules = "{rules}" }} }}]"#),
+        "",
+        "",
+    )
+}
+
+/// `bad 1` and `bad 2` are dead letters of the plugin, and `good` has landed.
+fn with_two_letters() -> Scratch {
+    let scratch = Scratch::new();
+    install(&scratch.path("plugins"), "rogue", &rogue("v1"));
+    scratch.write("agent.toml", with_rules("bad=reject"));
+    scratch.write("in.log", "bad 1\ngood\nbad 2\n");
+    scratch
+        .run(ONCE)
+        .succeeds()
+        .says("3 received, 2 dead-lettered, 1 queued");
+    scratch
+}
+
+#[test]
+fn a_letter_has_the_original_its_position_the_plugins_hash_and_the_reason() {
+    let scratch = with_two_letters();
+    let letter = scratch.json(LIST).remove(1);
+    assert_eq!(letter["body"], "bad 2");
+    assert!(letter["stream"].as_str().unwrap().ends_with("in.log"));
+    assert_eq!(letter["offset"], 11);
+    assert_eq!(letter["stage"], "plugin");
+    assert_eq!(letter["plugin_hash"].as_str().unwrap().len(), 64);
+    assert_eq!(letter["reason"], "not wanted");
+
+    let id = letter["id"].as_str().unwrap();
+    scratch
+        .run(&["dead-letters", "show", id])
+        .succeeds()
+        .says("not wanted");
+    assert_eq!(
+        scratch.run(&["dead-letters", "show", "--body"]).stdout,
+        "bad 1\nbad 2\n"
+    );
+    scratch
+        .run(&["dead-letters", "show", "spool:0x"])
+        .exits(1)
+        .says("there is no dead letter");
+}
+
+#[test]
+fn a_replay_goes_once_through_the_present_chain() {
+    let scratch = with_two_letters();
+    scratch.write("agent.toml", with_rules("2=reject bad=mark"));
+    let mut agent = scratch.start(RUN);
+    scratch
+        .run(REPLAY)
+        .succeeds()
+        .says("replayed 2 dead letters, of which 1 are dead letters again");
+    agent.wait_until("it has landed", || scratch.lines("out").len() == 2);
+    agent.kill();
+
+    scratch.run(ONCE).succeeds();
+    assert_eq!(scratch.lines("out"), ["good", "bad 1 v1"]);
+    assert_eq!(
+        scratch.run(&["dead-letters", "show", "--body"]).stdout,
+        "bad 2\n"
+    );
+}
+
+#[test]
+fn a_replay_for_a_stopped_agent_happens_at_its_next_start_only() {
+    let scratch = with_two_letters();
+    scratch.write("agent.toml", with_rules(""));
+    scratch
+        .run(REPLAY)
+        .succeeds()
+        .says("2 dead letters will be replayed");
+    for _ in 0..2 {
+        scratch.run(ONCE).succeeds();
+        assert_eq!(scratch.lines("out"), ["good", "bad 1", "bad 2"]);
+    }
+    assert!(scratch.json(LIST).is_empty());
+}
+
+#[test]
+fn what_a_sink_refused_returns_to_it_through_a_repairing_plugin() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "agent.toml",
+        config("", "", "").replace("file://out", "file://out/%Y"),
+    );
+    scratch.write("in.log", "timeless\n");
+    let mut agent = scratch.start(RUN);
+    agent.wait_until("it is refused", || scratch.json(LIST).len() == 1);
+    assert_eq!(scratch.json(LIST)[0]["stage"], "sink");
+
+    let repair = [
+        "--plugin",
+        "static",
+        "--set",
+        "key=timestamp",
+        "--set",
+        "value=86400000",
+    ];
+    scratch.run(&[REPLAY, &repair].concat()).succeeds();
+    agent.stop();
+    assert_eq!(scratch.lines("out/1970"), ["timeless"]);
+    assert!(scratch.json(LIST).is_empty());
+}
+
+#[test]
+fn a_purge_takes_only_what_is_named() {
+    let scratch = with_two_letters();
+    scratch
+        .run(&["dead-letters", "purge"])
+        .exits(2)
+        .says("--all");
+    let first = scratch.json(LIST).remove(0);
+    scratch
+        .run(&["dead-letters", "purge", first["id"].as_str().unwrap()])
+        .succeeds()
+        .says("purged 1");
+    scratch.run(ONCE).succeeds();
+    assert_eq!(
+        scratch.run(&["dead-letters", "show", "--body"]).stdout,
+        "bad 2\n"
+    );
+}
+
+#[test]
+fn a_full_store_holds_the_source_back_until_it_is_purged() {
+    let scratch = with_two_letters();
+    scratch.append("agent.toml", "[dead-letters]\nmax-size = 10\n");
+    scratch.append("in.log", "later\n");
+    let mut agent = scratch.start(RUN);
+    agent.wait_for_log("the dead letters have reached their `max-size`");
+    assert_eq!(scratch.json(LIST).len(), 2);
+    assert_eq!(scratch.lines("out"), ["good"]);
+
+    scratch.run(&["dead-letters", "purge", "--all"]).succeeds();
+    agent.wait_until("the source goes on", || {
+        scratch.lines("out") == ["good", "later"]
+    });
+}
+
+#[test]
+fn an_event_that_headers_make_too_large_is_kept_whole() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "agent.toml",
+        config("max-event-size = 1024\nfile-header = \"file\"", "", ""),
+    );
+    let large = "x".repeat(1020);
+    scratch.write("in.log", format!("before\n{large}\nafter\n"));
+    scratch.run(ONCE).succeeds();
+
+    assert_eq!(scratch.lines("out"), ["before", "after"]);
+    let letter = scratch.json(LIST).remove(0);
+    assert_eq!(letter["body"], large);
+    assert!(
+        letter["reason"]
+            .as_str()
+            .unwrap()
+            .contains("`max-event-size` is 1024")
+    );
+}
+
+#[test]
+fn a_letter_cannot_drive_the_terminal_and_keeps_its_exact_bytes() {
+    let scratch = Scratch::new();
+    let source =
+        r#"interceptors = [{ plugin = "json-filter", settings = { invalid = "reject" } }]"#;
+    scratch.write("agent.toml", config(source, "", ""));
+    scratch.write("in.log", b"\x1b[2J\xff\n");
+    scratch.run(ONCE).succeeds();
+
+    assert!(
+        !scratch
+            .run(&["dead-letters", "show"])
+            .says(r"\u{1b}[2J")
+            .stdout
+            .contains('\x1b')
+    );
+    assert_eq!(scratch.json(LIST)[0]["body_base64"], "G1sySv8=");
+}

@@ -1,0 +1,51 @@
+//! What a release stored opens whole in every later one.
+
+use std::process::Command;
+
+use flumewasm_harness::pipeline::{ONCE, config};
+use flumewasm_harness::{Scratch, root};
+
+/// The fixture is of an agent that was killed with `0` to `9` waiting, having also made dead
+/// letters of `10` and `11`. A replay of `10` was then asked for.
+#[test]
+fn a_version_1_data_directory_delivers_its_backlog_replay_and_position() {
+    let scratch = Scratch::new();
+    let mut copy = Command::new("cp");
+    copy.arg("-R")
+        .arg(root().join("tests/e2e/fixtures/data-v1"))
+        .arg(scratch.path("data"));
+    scratch.finish(&mut copy).succeeds();
+    let config = config("total = 14", "", "");
+    scratch.write(
+        "agent.toml",
+        config.replace("\"taildir\"\npaths = [\"in.log\"]", "\"seq\""),
+    );
+
+    scratch
+        .run(&[ONCE, &["--data-dir", "data"]].concat())
+        .succeeds();
+    let mut numbers: Vec<u32> = scratch
+        .lines("out")
+        .iter()
+        .map(|it| it.parse().unwrap())
+        .collect();
+    numbers.sort_unstable();
+    assert_eq!(numbers, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13]);
+    let letters = scratch.json(&["dead-letters", "list", "--data-dir", "data"]);
+    assert_eq!(
+        letters.iter().map(|it| &it["body"]).collect::<Vec<_>>(),
+        ["11"]
+    );
+}
+
+#[test]
+fn a_data_directory_of_a_later_release_is_refused_untouched() {
+    let scratch = Scratch::new();
+    scratch.write("agent.toml", config("", "", ""));
+    let layout = scratch.write("flumewasm-data/agent/layout.json", r#"{"version":2}"#);
+    scratch
+        .run(ONCE)
+        .exits(1)
+        .says("written by a later release");
+    assert_eq!(std::fs::read(layout).unwrap(), br#"{"version":2}"#);
+}
