@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 
 use crate::{Decimal, Timestamp, Type, Value};
 
@@ -75,10 +75,7 @@ pub(super) fn from_text<'a>(
         Type::Float => Value::Float(float(text)?),
         Type::Double => Value::Double(float(text)?),
         Type::Decimal { precision, scale } => Value::Decimal(decimal(text, precision, scale)?),
-        Type::Date => {
-            let time: Timestamp = timestamp(text).ok_or(Fault::Malformed)?;
-            Value::Date(time.seconds.div_euclid(86_400) as i32)
-        }
+        Type::Date => Value::Date(days(&mut trim(text)).ok_or(Fault::Malformed)?),
         Type::Timestamp => Value::Timestamp(timestamp(text).ok_or(Fault::Malformed)?),
         Type::Boolean | Type::Array(_) | Type::Map(..) | Type::Struct(_) => {
             return Err(Fault::Malformed);
@@ -162,7 +159,7 @@ fn float<F: FromStr>(text: &str) -> Result<F, Fault> {
 
 /// Rounds half away from zero.
 fn decimal(text: &str, precision: u8, scale: u8) -> Result<Decimal, Fault> {
-    let (truncated, rounding) = scaled(text.trim_matches(' '), scale)?;
+    let (truncated, rounding) = scaled(trim(text), scale)?;
     let number = Decimal {
         unscaled: truncated.saturating_add(rounding),
         scale,
@@ -179,7 +176,11 @@ fn scaled(text: &str, scale: u8) -> Result<(i128, i128), Fault> {
     let text: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let exponent: i16 = exponent.parse().map_err(|_| Fault::Malformed)?;
+    let exponent: Option<i8> = exponent
+        .parse()
+        .ok()
+        .filter(|exponent| (-99..=99).contains(exponent));
+    let exponent: i8 = exponent.ok_or(Fault::Malformed)?;
     if whole.len() + fraction.len() == 0 || !all_digits(whole) || !all_digits(fraction) {
         return Err(Fault::Malformed);
     }
@@ -203,12 +204,18 @@ fn scaled(text: &str, scale: u8) -> Result<(i128, i128), Fault> {
     Ok((sign * number, sign * i128::from(rounds_up)))
 }
 
+/// Takes `2024-01-31` off the start of `rest`. Hive lets anything follow a date.
+fn days(rest: &mut &str) -> Option<i32> {
+    let year: u32 = number(rest, "", 4)?;
+    let (month, day) = (number(rest, "-", 2)?, number(rest, "-", 2)?);
+    let date: Date = Date::new(year as i16, month as i8, day as i8).ok()?;
+    Some((date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24) as i32)
+}
+
 /// `2024-01-31`, then perhaps ` 23:59:59.123456789`, with `T` allowed for the space.
 fn timestamp(text: &str) -> Option<Timestamp> {
     let mut rest: &str = trim(text);
-    let year: i16 = number(&mut rest, "", 4)? as i16;
-    let (month, day) = (number(&mut rest, "-", 2)?, number(&mut rest, "-", 2)?);
-    let date: Date = Date::new(year, month as i8, day as i8).ok()?;
+    let days: i64 = days(&mut rest)?.into();
     let (mut hour, mut minute, mut second, mut nanos): (u32, u32, u32, u32) = (0, 0, 0, 0);
     if !rest.is_empty() {
         let iso: bool = rest.starts_with('T');
@@ -222,24 +229,15 @@ fn timestamp(text: &str) -> Option<Timestamp> {
         let digits: usize = rest.len() - 1;
         nanos = number(&mut rest, ".", 9)? * 10u32.pow(9usize.checked_sub(digits)? as u32);
     }
-    let time: Time = Time::new(hour as i8, minute as i8, second as i8, 0).ok()?;
-    let since = date
-        .to_datetime(time)
-        .duration_since(Date::constant(1970, 1, 1).into());
-    rest.is_empty().then_some(Timestamp {
-        seconds: since.as_secs(),
-        nanos,
-    })
+    let seconds: i64 = days * 86_400 + i64::from(hour * 3600 + minute * 60 + second);
+    let on_the_clock: bool = hour < 24 && minute < 60 && second < 60;
+    (on_the_clock && rest.is_empty()).then_some(Timestamp { seconds, nanos })
 }
 
-/// Takes `mark` and then from one to `most` digits off the start of `rest`.
+/// Takes `mark` and a number of from one to `most` digits off the start of `rest`.
 fn number(rest: &mut &str, mark: &str, most: usize) -> Option<u32> {
     let text: &str = rest.strip_prefix(mark)?;
-    let length: usize = text
-        .bytes()
-        .take(most)
-        .take_while(u8::is_ascii_digit)
-        .count();
+    let length: usize = text.bytes().take_while(u8::is_ascii_digit).count();
     *rest = &text[length..];
-    text[..length].parse().ok()
+    text[..length].parse().ok().filter(|_| length <= most)
 }
