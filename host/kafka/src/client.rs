@@ -1,6 +1,7 @@
 //! Turns settings into librdkafka's properties.
 //!
-//! A user's properties win over our defaults. No message shows a password or a key.
+//! A user's properties win over our defaults, and the defaults bend so as to agree with them.
+//! No message shows a password or a key.
 
 use std::time::Duration;
 
@@ -19,7 +20,10 @@ pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(5);
 const RECORD_OVERHEAD: u64 = 512;
 
 /// librdkafka has two names for these. It gets them in no order, so we use one throughout.
-const ALIASES: [(&str, &str); 4] = [
+const ALIASES: [(&str, &str); 7] = [
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("message.send.max.retries", "retries"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
     ("metadata.broker.list", "bootstrap.servers"),
     ("sasl.mechanisms", "sasl.mechanism"),
     ("request.required.acks", "acks"),
@@ -46,12 +50,18 @@ impl Recipe {
         recipe.default("queued.min.messages", prefetch / RECORD_OVERHEAD);
         // A reply is queued whole however full the queue is, so keep it small beside the queue.
         recipe.default("fetch.max.bytes", (prefetch / 8).max(1 << 20));
+        // This bounds only a consumer's requests, yet librdkafka wants it within the other.
+        let fetch = recipe.number("fetch.max.bytes").unwrap_or(u64::MAX);
+        recipe.default("message.max.bytes", fetch.clamp(1000, 1_000_000));
         recipe.default("fetch.queue.backoff.ms", 5);
         recipe.default("check.crcs", true);
         recipe.default("topic.metadata.refresh.interval.ms", 30_000);
         if recipe.config.get("group.protocol") != Some("consumer") {
             // An agent that restarts after a crash waits this long for its own ghost to expire.
-            recipe.default("session.timeout.ms", 10_000);
+            let heartbeat = recipe.number("heartbeat.interval.ms").unwrap_or(0);
+            let most = recipe.number("max.poll.interval.ms").unwrap_or(u64::MAX);
+            let session = heartbeat.saturating_mul(3).max(10_000).min(most);
+            recipe.default("session.timeout.ms", session);
         }
         recipe.set("group.id", &source.group);
         recipe.set("enable.auto.commit", false);
@@ -70,15 +80,13 @@ impl Recipe {
             &sink.properties,
         )?;
         // Idempotence keeps retries in order, but librdkafka refuses it beside any of these.
-        let given = |name| recipe.config.get(name);
-        let allowed = matches!(given("acks"), None | Some("all" | "-1"))
-            && given("retries").or(given("message.send.max.retries")) != Some("0")
-            && given("max.in.flight.requests.per.connection")
-                .or(given("max.in.flight"))
-                .is_none_or(|count| count.parse().is_ok_and(|count: u32| count <= 5));
+        let allowed = matches!(recipe.config.get("acks"), None | Some("all" | "-1"))
+            && recipe.number("retries") != Some(0)
+            && recipe.number("max.in.flight.requests.per.connection") <= Some(5);
         recipe.default("enable.idempotence", allowed);
         recipe.default("partitioner", "murmur2_random");
-        recipe.default("delivery.timeout.ms", 30_000);
+        let linger = recipe.number("linger.ms").unwrap_or(0);
+        recipe.default("delivery.timeout.ms", linger.saturating_add(30_000));
         // Only the brokers know each topic's limit. They hang up on requests past 100 MiB.
         recipe.default("message.max.bytes", 64 << 20);
         // Records for a missing topic hold up others for this long before they are deferred.
@@ -109,7 +117,8 @@ impl Recipe {
         recipe.default("bootstrap.servers", brokers.join(","));
         recipe.default("client.id", "flumewasm");
         recipe.default("socket.keepalive.enable", true);
-        recipe.default("reconnect.backoff.max.ms", 2_000);
+        let backoff = recipe.number("reconnect.backoff.ms").unwrap_or(0);
+        recipe.default("reconnect.backoff.max.ms", backoff.max(2_000));
         let protocol = match (sasl, tls) {
             (None, None) => "plaintext",
             (None, Some(_)) => "ssl",
@@ -196,6 +205,10 @@ impl Recipe {
         }
     }
 
+    fn number(&self, name: &str) -> Option<u64> {
+        self.config.get(name)?.parse().ok()
+    }
+
     fn checked(self) -> Result<Self> {
         self.config.create_native_config().map_err(explain)?;
         Ok(self)
@@ -209,9 +222,15 @@ impl Recipe {
 
     /// How often to look for new and recreated topics.
     pub(crate) fn survey_interval(&self) -> Duration {
-        let given = self.config.get("topic.metadata.refresh.interval.ms");
-        let millis = given.and_then(|text| text.parse().ok());
+        let millis = self.number("topic.metadata.refresh.interval.ms");
         Duration::from_millis(millis.unwrap_or(30_000).max(100))
+    }
+
+    /// How long a record may go unanswered. librdkafka should time it out well before, but does
+    /// not always when the connection fails just as it is sent.
+    pub(crate) fn delivery_limit(&self) -> Duration {
+        let millis = self.number("delivery.timeout.ms").filter(|&it| it > 0);
+        millis.map_or(Duration::MAX, |it| Duration::from_millis(it) + REQUEST_TIME)
     }
 
     /// Reads the key stores.
@@ -242,5 +261,49 @@ fn explain(error: KafkaError) -> anyhow::Error {
         }
         KafkaError::ClientCreation(reason) => anyhow!("librdkafka refuses the settings: {reason}"),
         other => other.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flumewasm_config::model::Secret;
+    use rdkafka::consumer::BaseConsumer;
+    use rdkafka::producer::BaseProducer;
+
+    use super::*;
+
+    fn only(name: &str, value: &str) -> Properties {
+        [(name.into(), Secret(value.into()))].into()
+    }
+
+    #[test]
+    fn no_default_contradicts_a_property_that_java_would_take() {
+        for (name, value) in [
+            ("fetch.max.bytes", "65536"),
+            ("max.poll.interval.ms", "8000"),
+            ("reconnect.backoff.ms", "5000"),
+            ("heartbeat.interval.ms", "15000"),
+        ] {
+            let source = KafkaSource {
+                properties: only(name, value),
+                ..KafkaSource::default()
+            };
+            let recipe = Recipe::consumer(&source).unwrap();
+            assert!(recipe.number("heartbeat.interval.ms") < recipe.number("session.timeout.ms"));
+            recipe.create::<BaseConsumer>().unwrap();
+        }
+        for (name, value) in [
+            ("linger.ms", "60000"),
+            ("acks", "1"),
+            ("retries", "0"),
+            ("max.in.flight", "10"),
+        ] {
+            let sink = KafkaSink {
+                properties: only(name, value),
+                ..KafkaSink::default()
+            };
+            let recipe = Recipe::producer(&sink).unwrap();
+            recipe.create::<BaseProducer>().unwrap();
+        }
     }
 }

@@ -11,4 +11,4 @@ mod sink;
 mod source;
 
 pub use sink::Producer;
-pub use source::Consumer;
+pub use source::{Consumer, mark_as_set};

@@ -71,6 +71,8 @@ impl Event<'_> {
     fn fault(&self) -> Fault {
         // SAFETY: the event is live, and owns the string, which is never null.
         let reason = unsafe { text(sys::rd_kafka_event_error_string(self.ptr())) };
+        // A timing ends each connection's fault, and would make a repeated one look new.
+        let reason = reason.rsplit_once(" (after ").map_or(&*reason, |it| it.0);
         // SAFETY: the event is live.
         let is_fatal = unsafe { sys::rd_kafka_event_error_is_fatal(self.ptr()) } != 0;
         Fault {
@@ -79,7 +81,7 @@ impl Event<'_> {
             } else {
                 self.code()
             },
-            reason: reason.into_owned(),
+            reason: reason.to_owned(),
         }
     }
 

@@ -27,6 +27,7 @@ const WAIT: Duration = Duration::from_millis(20);
 /// A batch with records that are not yet answered.
 struct Flight {
     taken: Taken,
+    /// When the last of its records was sent.
     sent: Instant,
     unanswered: usize,
     bytes: usize,
@@ -103,13 +104,14 @@ impl Link {
             bytes: sizes.sum::<usize>() + tags.len() * RECORD_OVERHEAD,
         };
         self.flights.insert(tags.start, flight);
-        for tag in tags {
+        for tag in tags.clone() {
             self.send(tag, Route::Batched, encoder, progress)?;
         }
+        self.note_sent(tags.start);
         self.collect(Duration::ZERO, encoder, progress)
     }
 
-    /// Waits until no more than `bytes` are unanswered. Every record times out in the end.
+    /// Waits until no more than `bytes` are unanswered.
     pub(super) fn drain(
         &mut self,
         bytes: usize,
@@ -127,6 +129,21 @@ impl Link {
         found
             .and_then(|(first, flight)| Some((flight, *flight.taken.indexes.get(tag - first)?)))
             .ok_or_else(|| anyhow!("librdkafka answered for a record that is not under way"))
+    }
+
+    fn note_sent(&mut self, tag: usize) {
+        let flight = self.flights.range_mut(..=tag).next_back();
+        if let Some((first, flight)) = flight
+            && tag - first < flight.taken.indexes.len()
+        {
+            flight.sent = Instant::now();
+        }
+    }
+
+    /// Ends the link, so that another sink of a group may take over.
+    fn give_up(&self) -> Result<()> {
+        let cause = self.cause.as_deref().unwrap_or("no broker answers");
+        bail!("no record is acknowledged: {cause}")
     }
 
     /// Notes that a record needs no further answer, and returns its event's number.
@@ -158,6 +175,7 @@ impl Link {
         }
         let (flight, index) = self.flight(tag)?;
         let batch = flight.taken.batch.clone();
+        let mut full_since = None;
         let reason = loop {
             let record = match encoder.encode(batch.event(index as usize)) {
                 Ok(record) => record,
@@ -170,7 +188,13 @@ impl Link {
             let sender = alone.unwrap_or(&self.batched);
             match sender.send(record, tag) {
                 Ok(()) => return Ok(()),
-                Err(Code::QueueFull) if !sender.is_idle() => self.listen(WAIT)?,
+                Err(Code::QueueFull) if !sender.is_idle() => {
+                    let since = full_since.get_or_insert_with(Instant::now);
+                    if since.elapsed() > self.recipe.delivery_limit() {
+                        return self.give_up();
+                    }
+                    self.listen(WAIT)?;
+                }
                 Err(Code::QueueFull) => break "it is larger than the producer's queue".into(),
                 // The client's refusal concerns this record only.
                 Err(code) => {
@@ -228,27 +252,28 @@ impl Link {
             }
             let (flight, index) = self.flight(tag)?;
             let event = flight.taken.batch.event(index as usize);
-            let is_own_fault = match code {
+            let is_refused = match code {
                 Code::MessageSizeTooLarge
                 | Code::MessageBatchTooLarge
                 | Code::InvalidMessage
                 | Code::InvalidRecord
                 | Code::InvalidTimestamp => true,
+                // Another record of its request was refused, which cannot happen to it alone.
+                Code::InvalidDifferentRecord => route == Route::Batched,
                 Code::UnknownPartition => encoder.names_partition(event),
                 _ => false,
             };
             let topic = encoder.topic(event).unwrap_or_default();
-            if is_own_fault && route == Route::Batched && code != Code::UnknownPartition {
+            if is_refused && route == Route::Batched && code != Code::UnknownPartition {
                 self.outlet.count("sent_alone", 1);
                 self.send(tag, Route::Alone, encoder, progress)?;
-            } else if is_own_fault {
+                self.note_sent(tag);
+            } else if is_refused {
                 let size = event.size();
                 let reason = format!("the topic `{topic}` refuses this {size}-byte event: {code}");
                 progress.rejected.push((self.land(tag)?, reason));
             } else if code == Code::MessageTimedOut && self.acknowledged < Some(flight.sent) {
-                // Nothing gets through, so another sink of a group should take over.
-                let cause = self.cause.as_deref().unwrap_or("no broker answers");
-                outcome = outcome.and_then(|()| bail!("no record is acknowledged: {cause}"));
+                outcome = outcome.and_then(|()| self.give_up());
             } else {
                 let reason = format!("cannot write to the topic `{topic}`: {code}");
                 deferred.entry(reason).or_default().insert(self.land(tag)?);
@@ -258,6 +283,11 @@ impl Link {
             let error = anyhow!(reason).context(self.recipe.cluster());
             progress.deferred.push((events, error));
         }
-        outcome
+        let limit = self.recipe.delivery_limit();
+        let is_forgotten = |it: &Flight| self.collected.duration_since(it.sent) > limit;
+        match self.flights.values().any(is_forgotten) {
+            true => outcome.and_then(|()| self.give_up()),
+            false => outcome,
+        }
     }
 }

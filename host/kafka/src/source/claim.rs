@@ -15,6 +15,9 @@ use super::resume::{self, Committed, Resume};
 use super::session::{STEP, Session};
 use crate::client::REQUEST_TIME;
 
+/// How many partitions a log line names.
+const STARTS_SHOWN: usize = 8;
+
 /// A claim in the making.
 struct Plan {
     /// The partition's place in the session's list.
@@ -93,8 +96,8 @@ impl Session<'_> {
                 OffsetReset::Earliest => Offset::Beginning,
                 OffsetReset::Latest => Offset::End,
                 OffsetReset::Fail => bail!(Misconfigured(format!(
-                    "{}, and `offset-reset` is `fail`: give the group an offset, or set one with \
-                     `flumewasm positions`",
+                    "{}, and `offset-reset` is `fail`: give the group an offset with \
+                     `kafka-consumer-groups`, or move a known one with `flumewasm positions set`",
                     self.describe(lost)
                 ))),
             };
@@ -159,13 +162,27 @@ impl Session<'_> {
                 topic_id: plan.topic_id.clone(),
                 next: start,
                 // A start past the end must be fetched, for the broker to refuse it.
-                stop: stop.map(|stop| if start > stop { u64::MAX } else { stop }),
+                stop: stop.map(|stop| match start > stop {
+                    true => start.saturating_add(1),
+                    false => stop,
+                }),
                 end: stop,
                 submitted: None,
                 committed: Some(start),
             });
         }
-        self.fetch(&offsets)
+        self.fetch(&offsets)?;
+
+        let name = self.intake.name();
+        let shown = starts().take(STARTS_SHOWN);
+        let mut told: Vec<String> = shown
+            .map(|(plan, start)| format!("{} from {start}", self.partitions[plan.index].key))
+            .collect();
+        if plans.len() > STARTS_SHOWN {
+            told.push(format!("and {} more", plans.len() - STARTS_SHOWN));
+        }
+        tracing::info!("source `{name}` reads {}", told.join(", "));
+        Ok(())
     }
 
     /// Tells of each start that skips or repeats records, or may surprise.
@@ -175,12 +192,12 @@ impl Session<'_> {
             let start = plan.start.unwrap_or_default();
             match plan.resume {
                 Resume::At(_) | Resume::New => {}
-                Resume::Set(_) => tracing::info!("source {name}: {}", self.describe(plan)),
+                Resume::Set(_) => tracing::info!("source `{name}`: {}", self.describe(plan)),
                 Resume::Recreated | Resume::OutOfRange(_) | Resume::Truncated(_) => {
                     let told = format!("{}; reading goes on at {start}", self.describe(plan));
                     self.intake.count("offset_resets", 1);
                     // Logged as well as reported, since reports are rate-limited.
-                    tracing::warn!("source {name}: {told}");
+                    tracing::warn!("source `{name}`: {told}");
                     self.intake.report(&anyhow!(told));
                 }
             }
@@ -189,7 +206,7 @@ impl Session<'_> {
         let at_latest = self.settings.offset_reset == OffsetReset::Latest;
         if self.intake.once() && at_latest && plans.iter().any(skips) {
             tracing::warn!(
-                "source {name}: the group `{}` is new and begins at the latest offset, so nothing \
+                "source `{name}`: the group `{}` is new and begins at the latest offset, so nothing \
                  that the topics hold now is read; to read it, use another group with the offset \
                  reset `earliest`",
                 self.settings.group

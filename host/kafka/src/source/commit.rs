@@ -55,7 +55,7 @@ impl Session<'_> {
         };
         let name = self.intake.name();
         tracing::warn!(
-            "source {name} gives up partitions though {cause}: another agent may repeat some events"
+            "source `{name}` gives up partitions though {cause}: another agent may repeat some events"
         );
     }
 

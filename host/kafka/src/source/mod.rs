@@ -25,6 +25,7 @@ use flumewasm_event::{Intake, Source};
 use crate::client::Recipe;
 use crate::native::{Member, News};
 use decode::Decoder;
+pub use resume::mark_as_set;
 use session::Session;
 use survey::Survey;
 

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, RebalanceProtocol};
 
@@ -36,8 +36,11 @@ impl Session<'_> {
         // not committed.
         let expired = self.member.assignment_lost();
         let submitted = !expired && self.submit()?;
-        if !expired {
-            self.hand_over();
+        match expired {
+            true => self.report(anyhow!(
+                "the group has not heard from this agent in time, and has taken its partitions"
+            )),
+            false => self.hand_over(),
         }
         let unclaimed = self.unclaim(submitted, is_lost)?;
         self.partitions.retain(|it| !is_lost(it));

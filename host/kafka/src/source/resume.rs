@@ -41,6 +41,17 @@ pub(super) fn identity(topic_id: &str, group: &str) -> String {
     format!("1 {topic_id} {group}")
 }
 
+/// Makes a Kafka position win over the group's offset, once. Other sources' are left as they are.
+pub fn mark_as_set(position: &mut Position) {
+    if topic_id_and_group(position).is_some() {
+        position.identity = SET_BY_OPERATOR.into();
+    }
+}
+
+fn topic_id_and_group(position: &Position) -> Option<(&str, &str)> {
+    position.identity.strip_prefix("1 ")?.split_once(' ')
+}
+
 pub(super) fn is_recreated(old_id: &str, new_id: &str) -> bool {
     old_id != new_id && old_id != NO_ID && new_id != NO_ID
 }
@@ -57,7 +68,7 @@ impl Resume {
         }
         // A position reached in another group says nothing about this one.
         let logged = logged.and_then(|position| {
-            let (id, its_group) = position.identity.strip_prefix("1 ")?.split_once(' ')?;
+            let (id, its_group) = topic_id_and_group(position)?;
             (its_group == group).then_some((position.offset, id))
         });
         match (committed, logged) {

@@ -6,13 +6,15 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use flumewasm_config::model::kafka::KafkaSource;
 use flumewasm_event::limits::BATCH_BYTES;
 use flumewasm_event::{Intake, Misconfigured, Reading, Refusal, StreamId};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::types::RDKafkaErrorCode::{
+    AutoOffsetReset, BadCompression, BadMessage, Fatal, NotImplemented, PartitionEOF,
+};
 
 use super::partition::{self, Partition};
 use super::resume::{self, Resume};
@@ -26,6 +28,9 @@ pub(super) const STEP: Duration = Duration::from_millis(100);
 /// The time between tries of what failed. Also how long a full channel is borne before fetching
 /// pauses, which throws away what was fetched ahead.
 const RETRY: Duration = Duration::from_secs(1);
+
+/// The time between tries of damaged records. Each try restarts the fetching of all partitions.
+const RETRY_DAMAGED: Duration = Duration::from_secs(5);
 
 pub(super) struct Session<'a> {
     consumer: &'a Consumer,
@@ -49,6 +54,8 @@ pub(super) struct Session<'a> {
     pub(super) held: Option<Instant>,
     paused: bool,
     pub(super) committing: bool,
+    /// Why a connection last failed, if one has since the last survey that worked.
+    cause: Option<String>,
     survey_due: Instant,
     pub(super) claim_due: Instant,
     upkeep_due: Instant,
@@ -72,6 +79,7 @@ impl<'a> Session<'a> {
             held: None,
             paused: false,
             committing: false,
+            cause: None,
             survey_due: now,
             claim_due: now,
             upkeep_due: now,
@@ -221,7 +229,10 @@ impl<'a> Session<'a> {
         if now >= self.survey_due {
             self.survey_due = now + self.consumer.recipe.survey_interval();
             if let Err(error) = self.survey() {
-                self.survey_due = self.survey_due.min(Instant::now() + RETRY);
+                // A survey that meets a frozen broker holds up what the others could serve.
+                if self.partitions.is_empty() {
+                    self.survey_due = self.survey_due.min(Instant::now() + RETRY);
+                }
                 self.ride_out(error)?;
             }
         }
@@ -242,7 +253,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn ride_out(&self, error: anyhow::Error) -> Result<()> {
+    fn ride_out(&self, error: Error) -> Result<()> {
         if error.is::<Misconfigured>() || matches!(error.downcast_ref(), Some(Refusal::Broken(_))) {
             return Err(error);
         }
@@ -252,7 +263,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub(super) fn report(&self, error: anyhow::Error) {
+    pub(super) fn report(&self, error: Error) {
         let named = error.context(self.consumer.recipe.cluster());
         self.intake.report(&named);
     }
@@ -264,10 +275,11 @@ impl<'a> Session<'a> {
         }
         let survey = Survey::take(self.member, self.settings);
         if survey.is_err() && self.partitions.is_empty() {
-            // librdkafka's faults say why, so they go first.
+            // A survey only times out. librdkafka's faults say why.
             self.fill()?;
         }
-        let survey = survey?;
+        let survey = survey.map_err(|error| self.cause.clone().map_or(error, Error::msg))?;
+        self.cause = None;
         match survey.require_listed() {
             Err(missing) if self.intake.once() => return Err(missing),
             Err(missing) => {
@@ -300,7 +312,7 @@ impl<'a> Session<'a> {
                 self.member.unsubscribe();
                 if let Some(pattern) = pattern {
                     let name = self.intake.name();
-                    tracing::warn!("source {name}: no topic matches `{pattern}`");
+                    tracing::warn!("source `{name}`: no topic matches `{pattern}`");
                 }
             }
         }
@@ -343,24 +355,39 @@ impl<'a> Session<'a> {
             Some((index, claim, *offset))
         });
         match (fault.code, found) {
-            (RDKafkaErrorCode::Fatal, _) => bail!(fault.reason),
+            (Fatal, _) => bail!(fault.reason),
             // The end may lie past the last record, by the markers of transactions.
-            (RDKafkaErrorCode::PartitionEOF, Some((_, claim, end))) => {
+            (PartitionEOF, Some((_, claim, end))) => {
                 claim.advance(end.try_into().unwrap_or(0));
+                claim.stop = claim.stop.map(|_| claim.next);
             }
-            (RDKafkaErrorCode::AutoOffsetReset, Some((index, claim, _))) => {
+            (AutoOffsetReset, Some((index, claim, _))) => {
                 let resume = Resume::after_refusal(claim.next, &fault.reason);
                 self.partitions[index].forced = Some(resume);
                 self.release(|it| it.forced.is_some())?;
             }
-            (RDKafkaErrorCode::PartitionEOF | RDKafkaErrorCode::AutoOffsetReset, None) => {}
+            // librdkafka would skip these records and go on with the next.
+            (BadMessage | BadCompression | NotImplemented, Some((index, ..))) => {
+                let key = self.partitions[index].key.clone();
+                self.report(anyhow!(
+                    "{key} waits at records that cannot be decoded ({}); unless another replica \
+                     has them whole, skip them with `flumewasm positions set`",
+                    fault.reason
+                ));
+                self.release(|it| it.key == key)?;
+                self.claim_due = Instant::now() + RETRY_DAMAGED;
+            }
+            (PartitionEOF | AutoOffsetReset, None) => {}
             _ if !fault.has_cause() => {}
-            _ => self.report(match concerned {
+            _ => match concerned {
                 Some((Place { topic, partition }, _)) => {
-                    anyhow!("{topic}/{partition}: {}", fault.reason)
+                    self.report(anyhow!("{topic}/{partition}: {}", fault.reason));
                 }
-                None => anyhow!(fault.reason),
-            }),
+                None => {
+                    self.report(anyhow!("{}", fault.reason));
+                    self.cause = Some(fault.reason);
+                }
+            },
         }
         Ok(())
     }

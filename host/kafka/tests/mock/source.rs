@@ -1,0 +1,270 @@
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use flumewasm_config::model::kafka::{KafkaSource, OffsetReset, RecordFormat};
+use flumewasm_event::testing::Recorder;
+use flumewasm_event::{Host, Misconfigured, Position, Source};
+use flumewasm_kafka::Consumer;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::{Cluster, PATIENCE, cluster, eventually, properties};
+
+fn client<T: rdkafka::config::FromClientConfig>(cluster: &Cluster) -> T {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", cluster.bootstrap_servers());
+    config.set("group.id", "g").create().unwrap()
+}
+
+fn produce<'a>(cluster: &Cluster, records: impl IntoIterator<Item = BaseRecord<'a, [u8], [u8]>>) {
+    let producer: BaseProducer = client(cluster);
+    for record in records {
+        producer.send(record).map_err(|(error, _)| error).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+}
+
+fn numbers(range: Range<u32>) -> Vec<String> {
+    range.map(|number| number.to_string()).collect()
+}
+
+fn produce_numbers(cluster: &Cluster, range: Range<u32>) {
+    let values = numbers(range);
+    let records = values.iter().map(String::as_bytes);
+    produce(cluster, records.map(|it| BaseRecord::to("t").payload(it)));
+}
+
+fn partition_at(offset: Offset) -> TopicPartitionList {
+    [("t".to_owned(), 0, offset)].into_iter().collect()
+}
+
+fn commit(cluster: &Cluster, offset: i64, metadata: &str) {
+    let offsets = partition_at(Offset::Offset(offset));
+    offsets.elements()[0].set_metadata(metadata);
+    let consumer: BaseConsumer = client(cluster);
+    consumer.commit(&offsets, CommitMode::Sync).unwrap();
+}
+
+fn committed(cluster: &Cluster) -> (Offset, String) {
+    let consumer: BaseConsumer = client(cluster);
+    let offsets = consumer.committed_offsets(partition_at(Offset::Invalid), PATIENCE);
+    let offsets = offsets.unwrap();
+    let element = &offsets.elements()[0];
+    (element.offset(), element.metadata().to_owned())
+}
+
+fn settings(cluster: &Cluster) -> KafkaSource {
+    KafkaSource {
+        brokers: vec![cluster.bootstrap_servers()],
+        topics: vec!["t".into()],
+        group: "g".into(),
+        ..KafkaSource::default()
+    }
+}
+
+fn once(settings: &KafkaSource, recorder: &Arc<Recorder>) -> anyhow::Result<()> {
+    recorder.record().once = true;
+    Consumer::new(settings)?.run(&recorder.intake())
+}
+
+/// A source that runs until dropped.
+struct Running(Arc<Recorder>, Option<JoinHandle<()>>);
+
+fn start(settings: &KafkaSource, recorder: &Arc<Recorder>) -> Running {
+    let (mut consumer, intake) = (Consumer::new(settings).unwrap(), recorder.intake());
+    let thread = std::thread::spawn(move || consumer.run(&intake).unwrap());
+    Running(recorder.clone(), Some(thread))
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.record().stopping = true;
+        let outcome = self.1.take().unwrap().join();
+        assert!(outcome.is_ok() || std::thread::panicking());
+    }
+}
+
+fn headers(recorder: &Recorder) -> Vec<String> {
+    let record = recorder.record();
+    let shown = |event: flumewasm_event::Event<'_>| {
+        let headers = event.headers().map(|(k, v)| format!("{k}={v}"));
+        headers.collect::<Vec<_>>().join(" ")
+    };
+    let events = record.batches.iter().flat_map(|batch| batch.iter());
+    events.map(shown).collect()
+}
+
+#[test]
+fn records_get_flumes_headers_and_are_committed_under_the_agents_id() {
+    let cluster = cluster(&["t"], 1);
+    let trace = OwnedHeaders::new().insert(Header {
+        key: "trace",
+        value: Some("abc"),
+    });
+    let full = BaseRecord::to("t").key(&b"k\xff"[..]).payload(&b"one"[..]);
+    let tombstone = BaseRecord::to("t").timestamp(8);
+    produce(&cluster, [full.timestamp(7).headers(trace), tombstone]);
+    let mut settings = settings(&cluster);
+    settings.headers.insert("id".into(), "trace".into());
+    let recorder = Recorder::new();
+    once(&settings, &recorder).unwrap();
+
+    assert_eq!(recorder.bodies(), ["one", ""]);
+    let expected = [
+        "timestamp=7 partition=0 offset=0 topic=t key=k\u{fffd} id=abc",
+        "timestamp=8 partition=0 offset=1 topic=t",
+    ];
+    assert_eq!(headers(&recorder), expected);
+    assert_eq!(recorder.record().positions["t/0"].offset, 2);
+    let ours = recorder.agent_id().to_owned();
+    assert_eq!(committed(&cluster), (Offset::Offset(2), ours));
+    assert_eq!(recorder.record().faults, [""; 0]);
+}
+
+#[test]
+fn malformed_and_oversized_records_become_dead_letters_and_the_rest_flow() {
+    let cluster = cluster(&["t"], 1);
+    let large = [&b"\x00\xd0\x0f"[..], &[b'x'; 1000]].concat();
+    let values: [&[u8]; 4] = [
+        b"\x04\x0atopic\x02u\x06key\x02a\x00\x04hi",
+        b"plain",
+        &large,
+        b"\x00\x04ho",
+    ];
+    let record = |value| {
+        BaseRecord::to("t")
+            .payload(value)
+            .key(&b"b"[..])
+            .timestamp(7)
+    };
+    produce(&cluster, values.map(record));
+    let mut settings = settings(&cluster);
+    settings.format = RecordFormat::FlumeEvent;
+    let recorder = Recorder::new();
+    recorder.record().max_event_size = Some(1000);
+    once(&settings, &recorder).unwrap();
+
+    assert_eq!(recorder.bodies(), ["hi", "ho"]);
+    let first = "timestamp=7 partition=0 offset=0 topic=u key=b";
+    assert_eq!(headers(&recorder)[0], first);
+    let record = recorder.record();
+    let [plain, large] = &record.letters[..] else {
+        panic!("{:?}", record.letters);
+    };
+    assert_eq!((&*plain.stream, plain.offset), ("t/0", 1));
+    assert!(plain.body == b"plain" && plain.reason.contains("not a Flume event"));
+    assert!(large.body.len() == 1000 && large.reason.contains("max-event-size"));
+}
+
+#[test]
+fn an_offset_set_by_an_operator_wins_and_then_is_an_ordinary_position() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..10);
+    let recorder = Recorder::new();
+    commit(&cluster, 8, recorder.agent_id());
+    let set = Position {
+        offset: 3,
+        identity: "set".into(),
+    };
+    recorder.record().positions.insert("t/0".into(), set);
+    once(&settings(&cluster), &recorder).unwrap();
+    assert_eq!(recorder.bodies(), numbers(3..10));
+    assert!(recorder.record().positions["t/0"].identity.ends_with(" g"));
+}
+
+#[test]
+fn an_offset_out_of_range_is_reported_and_follows_the_policy() {
+    let run = |policy| {
+        let cluster = cluster(&["t"], 1);
+        produce_numbers(&cluster, 0..3);
+        commit(&cluster, 50, "");
+        let mut settings = settings(&cluster);
+        settings.offset_reset = policy;
+        let recorder = Recorder::new();
+        let outcome = once(&settings, &recorder);
+        let faults = recorder.record().faults.concat();
+        (outcome, recorder.bodies(), faults, committed(&cluster).0)
+    };
+    let [earliest, latest, fail] = std::thread::scope(|scope| {
+        [
+            OffsetReset::Earliest,
+            OffsetReset::Latest,
+            OffsetReset::Fail,
+        ]
+        .map(|policy| scope.spawn(move || run(policy)))
+        .map(|thread| thread.join().unwrap())
+    });
+    const TOLD: &str = "offset 50 of t/0 is out of range";
+    assert_eq!((earliest.1, earliest.3), (numbers(0..3), Offset::Offset(3)));
+    assert_eq!((latest.1, latest.3), (vec![], Offset::Offset(3)));
+    assert!(earliest.2.contains(TOLD) && latest.2.contains(TOLD));
+    let error = fail.0.unwrap_err();
+    assert!(error.is::<Misconfigured>() && format!("{error:#}").contains(TOLD));
+    assert_eq!((fail.1, fail.3), (vec![], Offset::Offset(50)));
+}
+
+#[test]
+fn nothing_is_read_until_the_claim_is_committed() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..3);
+    let denied = RDKafkaRespErr::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    cluster.request_errors(RDKafkaApiKey::OffsetCommit, &[denied; 1000]);
+    let recorder = Recorder::new();
+    let _running = start(&settings(&cluster), &recorder);
+    eventually("two claims fail", || recorder.record().faults.len() > 1);
+    assert!(recorder.record().faults[0].contains("cannot commit"));
+    assert_eq!(recorder.bodies(), [""; 0]);
+    cluster.clear_request_errors(RDKafkaApiKey::OffsetCommit);
+    eventually("all arrive", || recorder.bodies() == numbers(0..3));
+}
+
+#[test]
+fn a_full_channel_pauses_fetching_yet_lag_is_measured_and_nothing_is_lost() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..1);
+    let mut settings = settings(&cluster);
+    settings.batch_size = 10;
+    settings.properties = properties(&[("topic.metadata.refresh.interval.ms", "200")]);
+    let recorder = Recorder::new();
+    let _running = start(&settings, &recorder);
+    eventually("one arrives", || recorder.bodies().len() == 1);
+    eventually("there is no lag", || recorder.record().lag == 0);
+
+    recorder.record().full = true;
+    let mut produced = 1;
+    // Long enough for the source to pause, though the test holds whether it does or not.
+    while produced < 3000 {
+        produce_numbers(&cluster, produced..produced + 300);
+        produced += 300;
+        let lag = u64::from(produced - 1);
+        eventually("the lag is seen", || recorder.record().lag == lag);
+    }
+    assert_eq!(committed(&cluster).0, Offset::Offset(1));
+    recorder.record().full = false;
+    eventually("the lag is gone", || recorder.record().lag == 0);
+    assert_eq!(recorder.bodies(), numbers(0..produced));
+}
+
+#[test]
+fn an_unreachable_broker_is_named_and_retried() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..3);
+    cluster.broker_down(1).unwrap();
+    let (settings, recorder) = (settings(&cluster), Recorder::new());
+    let _running = start(&settings, &recorder);
+    let error = Consumer::new(&settings).unwrap().probe().unwrap_err();
+    assert!(
+        format!("{error:#}").contains("Connection refused"),
+        "{error:#}"
+    );
+    eventually("it is reported", || !recorder.record().faults.is_empty());
+    let fault = recorder.record().faults[0].clone();
+    assert!(fault.contains(&settings.brokers[0]) && fault.contains("Connection refused"));
+    assert_ne!(recorder.record().lag, 0);
+    cluster.broker_up(1).unwrap();
+    eventually("all arrive", || recorder.bodies() == numbers(0..3));
+}
