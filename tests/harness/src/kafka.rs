@@ -121,8 +121,9 @@ impl Kafka {
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Kafka> = OnceLock::new();
         SHARED.get_or_init(|| {
-            // Nothing drops a static, so its files go where the next run removes them.
-            let parent = crate::cache_dir("kafka").join("shared");
+            // Nothing drops a static, so its files go where this suite's next run removes them.
+            let suite = std::env::current_exe().expect("the test's path");
+            let parent = crate::cache_dir("kafka").join(suite.file_name().expect("a name"));
             fs::remove_dir_all(&parent).ok();
             fs::create_dir_all(&parent).expect("create a directory");
             Self::start_in(TempDir::new_in(parent), &QUICK_START, "")
@@ -229,6 +230,12 @@ impl Kafka {
     pub fn trim(&self, topic: &str, partition: u32, offset: u64) {
         let (partition, offset) = (partition.to_string(), offset.to_string());
         self.ask(&["trim", topic, &partition, &offset], &[]);
+    }
+
+    /// The file in which the broker keeps a partition's first records.
+    pub fn segment(&self, topic: &str, partition: u32) -> PathBuf {
+        let file = format!("logs/{topic}-{partition}/{:020}.log", 0);
+        self.dir.path().join(file)
     }
 
     /// Returns once the broker has acknowledged them all.

@@ -69,6 +69,7 @@ fn set(dir: &DataDir, source: &str, stream: &str, offset: u64) -> anyhow::Result
     let mut positions = log.positions().remove(source).unwrap_or_default();
     let position = positions.get_mut(stream).with_context(unknown)?;
     position.offset = offset;
+    flumewasm_kafka::mark_as_set(position);
     log.replace_positions(source, positions)?;
     store.close()
 }
