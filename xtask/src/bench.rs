@@ -50,6 +50,9 @@ pub struct Args {
     /// The binary to measure [default: a release build of this checkout]
     #[arg(long, value_name = "FILE", env = "FLUMEWASM_BIN")]
     binary: Option<PathBuf>,
+    /// Where python.wasm and js.wasm lie, built from the templates [default: build them]
+    #[arg(long, value_name = "DIR")]
+    templates: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -131,7 +134,7 @@ pub fn run(args: &Args) -> Result<()> {
     let out = args.out.clone().unwrap_or(target.join("bench"));
     fs::create_dir_all(&out).with_context(|| format!("creating {}", out.display()))?;
 
-    let rig = Rig::new(args.binary.as_deref(), args.scale, args.rounds)?;
+    let rig = Rig::new(args)?;
     let mut report = Report::new(&rig)?;
     for workload in workloads {
         let (name, began) = (workload.name(), Instant::now());

@@ -42,7 +42,7 @@ public final class EagerProcessor extends AbstractSinkProcessor {
   }
 
   private void report(Sink sink) throws IOException, JMException {
-    ObjectName counters = new ObjectName("org.apache.flume.SINK:type=" + sink.getName());
+    ObjectName counters = new ObjectName("org.apache.flume.sink:type=" + sink.getName());
     Object delivered =
         ManagementFactory.getPlatformMBeanServer().getAttribute(counters, "EventDrainSuccessCount");
     if (!delivered.equals(reported)) {

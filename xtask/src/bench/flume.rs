@@ -147,16 +147,18 @@ impl<'a> Rival<'a> {
         self.delivered += events;
         let (before, began) = (Vitals::of(self.process.id())?, Instant::now());
         self.process.thaw();
+        let mut looks = 0_u32;
         while self.committed() < self.delivered {
-            let is_hopeful = self.process.is_running() && began.elapsed() < PATIENCE;
-            ensure!(is_hopeful, "Flume is stuck:\n{}", self.complaints());
             std::thread::sleep(Duration::from_millis(5));
+            looks += 1;
+            if looks.is_multiple_of(1000) {
+                self.require_health()?;
+                ensure!(began.elapsed() < PATIENCE, "Flume is stuck");
+            }
         }
         let (wall, after) = (began.elapsed(), Vitals::of(self.process.id())?);
         self.process.freeze();
-        // A retry would be time lost through the set-up, not through Flume.
-        let complaints = self.complaints();
-        ensure!(complaints.is_empty(), "Flume had trouble:\n{complaints}");
+        self.require_health()?;
         Ok(Cost {
             wall,
             cpu: after.cpu - before.cpu,
@@ -169,11 +171,14 @@ impl<'a> Rival<'a> {
         count.ok().and_then(|count| count.parse().ok()).unwrap_or(0)
     }
 
-    /// Its log from the first error on.
-    fn complaints(&self) -> String {
+    /// Any error spoils a round: the time of a retry would be the set-up's fault, not Flume's.
+    fn require_health(&mut self) -> Result<()> {
         let log = self.process.log();
-        let errors = log.lines().skip_while(|line| !line.contains("ERROR"));
-        errors.take(60).collect::<Vec<_>>().join("\n")
+        let trouble = log.lines().skip_while(|line| !line.contains("ERROR"));
+        let trouble = trouble.take(60).collect::<Vec<_>>().join("\n");
+        ensure!(trouble.is_empty(), "Flume had trouble:\n{trouble}");
+        ensure!(self.process.is_running(), "Flume has ended:\n{log}");
+        Ok(())
     }
 
     /// Stops it cleanly, which publishes its files.

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::agent::{Agent, NULL, Pipeline, number};
 use super::events::Kind;
 use super::feeder::Feeder;
-use super::report::{Row, Sample, Target, Unit};
+use super::report::{Row, Sample, Target, Unit, figure};
 use super::rig::Rig;
 
 /// A sink sees only what the channel has synced, so its log line shows that an event is stored.
@@ -92,7 +92,7 @@ pub fn swap_python(rig: &Rig) -> Result<Vec<Row>> {
 /// Swaps a component with a copy that differs only in its hash, while events flow.
 fn swaps(rig: &Rig, language: &str, component: Vec<u8>, rate: u64) -> Result<Vec<Row>> {
     const EMPTY_CUSTOM_SECTION: &[u8] = b"\0\x05\x04copy";
-    let megabytes = component.len() as f64 / 1e6;
+    let megabytes = figure(component.len() as f64 / 1e6);
     let copy = [&component, EMPTY_CUSTOM_SECTION].concat();
     let pipeline = Pipeline {
         interceptors: r#"{ plugin = "own" }"#,
@@ -128,7 +128,7 @@ fn swaps(rig: &Rig, language: &str, component: Vec<u8>, rate: u64) -> Result<Vec
     ensure!(delivered == written, "{written} events became {delivered}");
     running.stop()?;
 
-    let what = format!("swapping {megabytes:.1} MB of {language}");
+    let what = format!("swapping {megabytes} MB of {language}");
     let row = |part, times| Row::new(format!("{what}: {part}"), Unit::Milliseconds, times);
     let pause = row("the pause, with the cold first batch", Sample::of(pauses));
     Ok(vec![

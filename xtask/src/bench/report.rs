@@ -269,8 +269,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "{} on {}. Scale {}; load average {} at the start. Each figure is a median, with the \
-             least and the most of {} rounds.\n",
+            "{} on {}. Scale: {}. Load average at the start: {}. Rounds: {}; each figure is their \
+             median, with the least and the most.\n",
             self.version, self.machine, self.scale, self.load, self.rounds
         )?;
         writeln!(

@@ -1,14 +1,15 @@
 //! What the workloads of one run share: the binary, the sizes, and inputs that are made once.
 
 use std::cell::RefCell;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use flumewasm_harness::{Scratch, root};
 
+use super::Args;
 use super::events::{Input, Kind};
 use super::usage::output;
 use crate::{cargo, succeed};
@@ -18,11 +19,13 @@ pub struct Rig {
     pub scale: f64,
     pub rounds: u32,
     pub pool: Scratch,
+    templates: Option<PathBuf>,
     inputs: RefCell<Vec<Rc<Input>>>,
 }
 
 impl Rig {
-    pub fn new(binary: Option<&Path>, scale: f64, rounds: u32) -> Result<Self> {
+    pub fn new(args: &Args) -> Result<Self> {
+        let binary = args.binary.as_deref();
         let built = root().join("target/release/flumewasm");
         if binary.is_none() {
             // No `--package`: the whole workspace's features share `cargo build --release`'s work.
@@ -35,9 +38,10 @@ impl Rig {
         fs::copy(binary, &copy).with_context(|| format!("copying {}", binary.display()))?;
         Ok(Self {
             binary: copy,
-            scale,
-            rounds,
+            scale: args.scale,
+            rounds: args.rounds,
             pool,
+            templates: args.templates.clone(),
             inputs: RefCell::default(),
         })
     }
@@ -69,19 +73,28 @@ impl Rig {
 
     /// The component that `plugin new` and `plugin build` make for a language, unedited.
     pub fn template(&self, language: &str) -> Result<Vec<u8>> {
-        let project = self.pool.path(format!("pass-{language}"));
-        let component = project.with_extension("wasm");
-        if !component.exists() {
-            let plugin = |verb: &str| {
-                let mut command = Command::new(&self.binary);
-                command.args(["plugin", verb]).arg(&project);
-                command
-            };
-            if !project.exists() {
-                output(plugin("new").args(["--lang", language]))?;
-            }
-            output(plugin("build").arg("--out").arg(&component))?;
+        let folder = self.templates.as_deref().unwrap_or(self.pool.dir());
+        let component = folder.join(language).with_extension("wasm");
+        if self.templates.is_none() && !component.exists() {
+            self.build_template(language, &component)?;
         }
-        Ok(fs::read(component)?)
+        fs::read(&component).with_context(|| format!("reading {}", component.display()))
+    }
+
+    fn build_template(&self, language: &str, component: &Path) -> Result<()> {
+        // Where `.ci/install/languages.sh` puts the toolchains.
+        let installed = ["venv/bin", "node_modules/.bin"];
+        let installed = installed.map(|tools| root().join("target/languages").join(tools));
+        let usual = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(installed.into_iter().chain(env::split_paths(&usual)))?;
+        let home = Scratch::new();
+        let plugin = |verb: &str| {
+            let mut command = Command::new(&self.binary);
+            command.args(["plugin", verb, "pass"]);
+            command.current_dir(home.dir()).env("PATH", &path);
+            command
+        };
+        output(plugin("new").args(["--lang", language]))?;
+        output(plugin("build").arg("--out").arg(component)).map(drop)
     }
 }
