@@ -52,8 +52,14 @@ impl Fault {
             None if cause.contains("fuel allocated for hostcalls") => TOO_MUCH_OUTPUT.into(),
             None => format!("failed: {cause}"),
         };
-        for line in last_words.lines().filter(|line| !line.trim().is_empty()) {
-            let _ = write!(reason, "\n{}", one_line(line));
+        let lines = Vec::from_iter(last_words.lines().filter(|line| !line.trim().is_empty()));
+        // An interpreted guest gives its own frames. All that follows them is the interpreter's.
+        let own_frames = lines.iter().rposition(|line| line.starts_with("  at "));
+        for line in &lines[..own_frames.map_or(lines.len(), |last| last + 1)] {
+            let _ = write!(reason, "\n{}", one_line(&line.replace('\t', "    ")));
+        }
+        if own_frames.is_some() {
+            return Self(reason);
         }
         let backtrace = error.downcast_ref::<WasmBacktrace>();
         let frames = backtrace.map_or(&[][..], WasmBacktrace::frames).iter();
