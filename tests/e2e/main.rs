@@ -1,6 +1,8 @@
 //! The binary, run as a user runs it. Nothing here needs Java or a WebAssembly toolchain.
 
 mod containment;
+mod authoring;
+mod trying;
 mod file_sources;
 mod network;
 mod one_source;

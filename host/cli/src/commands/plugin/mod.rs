@@ -1,5 +1,6 @@
 //! `flumewasm plugin`.
 
+mod author;
 mod list;
 mod shadow;
 
@@ -12,6 +13,8 @@ use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Author(author::Command),
     /// Show the plugins of a running agent.
     List(AgentArgs),
     /// Try a candidate on a sample of live events, and report how it differs.
@@ -36,6 +39,7 @@ pub struct Named {
 
 pub fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Author(command) => author::run(command),
         Command::List(agent) => order(&agent, Order::List),
         Command::Shadow(args) => order(&args.plugin.agent, args.order()?),
         Command::Promote(Named { name, agent }) => order(&agent, Order::Promote { name }),

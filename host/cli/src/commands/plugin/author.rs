@@ -1,0 +1,87 @@
+//! `flumewasm plugin new`, `build` and `test`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use flumewasm_authoring::{Examiner, Language, Mistake, Project, shell_word};
+
+use crate::{Usage, output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a plugin: a small working project, with its SDK and test cases.
+    New {
+        /// A new or empty directory, after which the plugin is named.
+        dir: PathBuf,
+        /// rust, python, js, c or go.
+        #[arg(long, value_name = "LANGUAGE", default_value = "rust")]
+        lang: Language,
+    },
+    /// Build a plugin's project into a component.
+    Build {
+        /// The project.
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// A `.wasm` file, or a directory for NAME.wasm [default: the project]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Build a plugin, and run its cases.toml in the sandbox.
+    Test {
+        /// The project.
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Build nothing, and run the cases on this component.
+        #[arg(long, value_name = "FILE")]
+        component: Option<PathBuf>,
+    },
+}
+
+pub fn run(command: Command) -> Result<()> {
+    let done = match command {
+        Command::New { dir, lang } => new(&dir, lang),
+        Command::Build { dir, out } => build(&dir, out.as_deref()),
+        Command::Test { dir, component } => test(&dir, component),
+    };
+    done.map_err(|error| match error.downcast::<Mistake>() {
+        Ok(mistake) => Usage(mistake.to_string()).into(),
+        Err(other) => other,
+    })
+}
+
+fn new(dir: &Path, language: Language) -> Result<()> {
+    let name = Project::create(dir, language)?.name;
+    let (source, dir) = (shell_word(&dir.join(language.source())), shell_word(dir));
+    output::line(format_args!(
+        "created the plugin `{name}`; edit {source}, then run\n\n    \
+         flumewasm plugin test {dir}\n    flumewasm plugin build {dir}"
+    ))
+}
+
+fn build(dir: &Path, out: Option<&Path>) -> Result<()> {
+    let file = Project::open(dir)?.build(out.unwrap_or(dir))?;
+    let size = ByteSize(file.metadata()?.len());
+    output::line(format_args!("built {} ({size})", file.display()))
+}
+
+fn test(dir: &Path, component: Option<PathBuf>) -> Result<()> {
+    let project = Project::open(dir)?;
+    let cases = project.cases()?;
+    let file = component.map_or_else(|| project.build(dir), Ok)?;
+    let mut examiner = Examiner::new(&file)?;
+    let mut failed = 0;
+    for case in &cases {
+        let report = match examiner.run(case)? {
+            None => format!("ok    {}", case.name),
+            Some(diff) => {
+                failed += 1;
+                format!("FAIL  {}\n{diff}", case.name)
+            }
+        };
+        // The exit status must not depend on whether anyone is still reading.
+        let _ = output::line(report);
+    }
+    ensure!(failed == 0, "{failed} of {} cases failed", cases.len());
+    output::line(format_args!("{0} of {0} cases passed", cases.len()))
+}

@@ -1,0 +1,3 @@
+module interceptor
+
+go 1.24

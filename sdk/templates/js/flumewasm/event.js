@@ -1,0 +1,106 @@
+// One event, and what a plugin may do with it.
+
+/** The codes of `verdicts` in wit/plugin.wit. The last two are added to `edit`. */
+export const CODES = { keep: 0, drop: 1, reject: 2, replace: 3, edit: 4, newBody: 1, allHeaders: 2 };
+
+export const encoder = new TextEncoder();
+export const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+
+/** What becomes of an event: `KEEP`, `DROP` or `reject(reason)`. */
+export class Verdict {
+  /**
+   * @param {number} code
+   * @param {string} reason
+   */
+  constructor(code, reason = "") {
+    this.code = code;
+    this.reason = reason;
+  }
+}
+
+/** Passes the event on, with any edits. */
+export const KEEP = new Verdict(CODES.keep);
+
+/** Discards the event on purpose. It is counted and gone. */
+export const DROP = new Verdict(CODES.drop);
+
+/**
+ * Makes the event, as the source read it, a dead letter with this reason.
+ * @param {unknown} reason
+ * @returns {Verdict}
+ */
+export function reject(reason) {
+  return new Verdict(CODES.reject, String(reason));
+}
+
+/** Change `headers`, `body` or `text`; the edits count if the verdict is `KEEP`. */
+export class Event {
+  #body;
+  #readHeaders;
+  /**
+   * For the SDK: what the plugin may have changed. Bytes can be changed in place, so a body that
+   * was handed out is among it.
+   * @type {{
+   *   headers?: Map<string, string>,
+   *   body?: Uint8Array,
+   *   emitted?: [Map<string, string>, Uint8Array][],
+   * }}
+   */
+  touched = {};
+
+  /**
+   * @param {Uint8Array} body
+   * @param {() => Map<string, string>} readHeaders
+   */
+  constructor(body, readHeaders) {
+    this.#body = body;
+    this.#readHeaders = readHeaders;
+  }
+
+  /** @returns {Map<string, string>} Values by name. They are decoded on first use. */
+  get headers() {
+    return (this.touched.headers ??= this.#readHeaders());
+  }
+
+  set headers(headers) {
+    this.touched.headers = new Map(headers);
+  }
+
+  /** @returns {Uint8Array} The body, which may be any bytes. */
+  get body() {
+    return (this.touched.body = this.#body);
+  }
+
+  set body(body) {
+    this.touched.body = this.#body = bytes(body);
+  }
+
+  /** @returns {string} The body as text, with U+FFFD for whatever is not UTF-8. */
+  get text() {
+    return decoder.decode(this.#body);
+  }
+
+  set text(text) {
+    this.body = bytes(text);
+  }
+
+  /**
+   * Passes on a further event after this one, or with `DROP` in its place.
+   * @param {Iterable<[string, string]>} headers
+   * @param {Uint8Array | string} body
+   * @returns {void}
+   */
+  emit(headers, body) {
+    (this.touched.emitted ??= []).push([new Map(headers), bytes(body).slice()]);
+  }
+}
+
+/**
+ * @param {unknown} body
+ * @returns {Uint8Array}
+ */
+function bytes(body) {
+  if (typeof body === "string") return encoder.encode(body);
+  if (body instanceof Uint8Array) return body;
+  throw new TypeError(`a body must be a string or a Uint8Array, not ${typeof body}`);
+}
