@@ -8,6 +8,7 @@ use std::time::Duration;
 use flumewasm_harness::Scratch;
 use flumewasm_harness::agent::binary;
 use flumewasm_harness::pipeline::{ONCE, RUN, config, numbered};
+use flumewasm_harness::plugins::{install, rogue};
 
 const DATA: &str = "flumewasm-data/agent";
 
@@ -240,4 +241,29 @@ fn too_few_descriptors_for_its_files_and_directories_lose_and_double_nothing() {
 
     scratch.run(ONCE).succeeds();
     assert_eq!(scratch.sorted_lines("out"), lines);
+}
+
+#[test]
+fn an_append_that_fails_does_not_make_a_plugin_take_its_batch_for_repeats() {
+    let scratch = Scratch::new();
+    install(&scratch.path("plugins"), "rogue", &rogue("v1 =dedupe"));
+    let config = config(
+        "batch-size = 100\ninterceptors = [{ plugin = \"rogue\" }]",
+        "",
+        "",
+    );
+    scratch.write(
+        "agent.toml",
+        config.replace("interval = ", "count = 500, interval = "),
+    );
+    scratch.feed(0..3000);
+
+    // Every segment fails at 16 KiB.
+    let script = r#"trap '' XFSZ && ulimit -f 32 && exec "$0" run agent.toml --once"#;
+    let mut limited = Command::new("sh");
+    limited.args(["-c", script]).arg(binary());
+    scratch
+        .finish(limited.current_dir(scratch.dir()))
+        .succeeds();
+    assert!(scratch.sorted_lines("out") == numbered(0..3000));
 }

@@ -190,3 +190,31 @@ fn a_letter_cannot_drive_the_terminal_and_keeps_its_exact_bytes() {
     );
     assert_eq!(scratch.json(LIST)[0]["body_base64"], "G1sySv8=");
 }
+
+#[test]
+fn once_ends_at_a_full_store_instead_of_waiting_for_a_purge() {
+    let scratch = with_two_letters();
+    scratch.append("agent.toml", "[dead-letters]\nmax-size = 10\n");
+    scratch.append("in.log", "later\n");
+    scratch
+        .run(ONCE)
+        .exits(2)
+        .says("the dead letters have reached their `max-size`");
+    scratch.run(&["dead-letters", "purge", "--all"]).succeeds();
+    scratch.run(ONCE).succeeds();
+    assert_eq!(scratch.lines("out"), ["good", "later"]);
+}
+
+#[test]
+fn letters_whose_file_is_gone_can_still_be_purged() {
+    let scratch = with_two_letters();
+    std::fs::remove_file(
+        scratch.path("flumewasm-data/agent/channels/spool/letters-000000000000.v1"),
+    )
+    .unwrap();
+    scratch
+        .run(&["dead-letters", "purge", "--all"])
+        .succeeds()
+        .says("purged 2");
+    assert_eq!(scratch.json(ONCE)[0]["dead_letters"]["count"], 0);
+}

@@ -71,7 +71,7 @@ fn components_restarted_again_and_again_under_load_lose_and_double_nothing() {
         let changes = reload(&scratch, &variant(round));
         assert_eq!(
             changes.contains("sink `files`: restarted"),
-            round % 2 == 1,
+            round % 2 == 1 || round % 3 == 0,
             "{changes}"
         );
         assert_eq!(
@@ -163,4 +163,38 @@ fn a_source_that_moves_to_another_channel_keeps_its_position() {
     agent.stop();
     scratch.run(ONCE).succeeds();
     assert_eq!(scratch.sorted_lines("out"), numbered(0..200));
+}
+
+#[test]
+fn removing_a_stuck_memory_channel_has_its_events_read_again_and_positions_move_on() {
+    let in_memory = config("", "", "").replace(r#""file""#, r#""memory""#);
+    let (scratch, mut agent) = running(&in_memory);
+    scratch.block("out");
+    scratch.feed(0..100);
+    agent.wait_for_log("sink `files`:");
+    reload(
+        &scratch,
+        &in_memory
+            .replace("spool", "renamed")
+            .replace("file://out", "file://elsewhere"),
+    );
+    agent.wait_until("all has landed", || {
+        scratch.lines("elsewhere") == numbered(0..100)
+    });
+    agent.stop();
+    assert_eq!(scratch.json(&["positions"])[0]["offset"], 1400);
+}
+
+#[test]
+fn a_stop_does_not_wait_for_a_reload_that_waits_for_a_frozen_server() {
+    let (scratch, mut agent) = running(&config("", "", ""));
+    let frozen = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let cluster = format!("hdfs://{}/out", frozen.local_addr().unwrap());
+    scratch.write(
+        "agent.toml",
+        config("", "", "timeout = \"1h\"").replace("file://out", &cluster),
+    );
+    agent.hang_up();
+    let _probe = frozen.accept().unwrap();
+    assert!(agent.stop().contains("the agent is stopping"));
 }

@@ -188,3 +188,23 @@ fn failover_uses_the_standby_only_while_the_first_sink_fails() {
     lines.sort();
     assert_eq!(lines, numbered(0..fed));
 }
+
+#[test]
+fn a_stuck_optional_memory_channel_does_not_keep_positions_from_moving() {
+    let scratch = forked(
+        "selector = { type = \"replicating\", optional = [\"other\"] }",
+        r#"type = "memory""#,
+    );
+    let config = std::fs::read_to_string(scratch.path("agent.toml")).unwrap();
+    scratch.write("agent.toml", config.replace(r#""file""#, r#""memory""#));
+    scratch.block("out2");
+    scratch.feed(0..100);
+    let mut agent = scratch.start(RUN);
+    agent.wait_until("the position is stored", || {
+        scratch
+            .json(&["positions"])
+            .first()
+            .is_some_and(|it| it["offset"] == 1400)
+    });
+    assert_eq!(scratch.lines("out"), numbered(0..100));
+}

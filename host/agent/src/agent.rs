@@ -22,9 +22,6 @@ use crate::status::{History, Status};
 use crate::topology::Topology;
 use crate::{DataDir, Store, control};
 
-/// How long sources, and then sinks, get to stop.
-const GRACE: Duration = Duration::from_secs(30);
-
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub setup: Setup,
@@ -148,7 +145,7 @@ impl Agent {
 
         let mut helm = self.helm.lock();
         helm.watch = None;
-        let stopped = helm.running.stop(GRACE);
+        let stopped = helm.running.stop();
         self.sandbox.close();
         control::withdraw(&self.dir);
         if let Some((kind, name, why)) = self.surroundings.refusal.lock().take() {
@@ -223,7 +220,9 @@ impl Agent {
                 "the configuration was not reloaded, and the previous one stays in force: {error:#}"
             );
             reloaded.refusal = Some(format!("{error:#}"));
-            self.restore(&mut helm);
+            if !self.is_stopping() {
+                self.restore(&mut helm);
+            }
         }
         *self.board.write() = helm.running.board.clone();
         // A file that refused the old settings may be running with the new ones.
@@ -247,8 +246,9 @@ impl Agent {
             .into());
         }
         let mut plan = Plan::beside(&helm.running.board.topology, loaded.clone(), &self.sandbox)?;
-        let lasting: Vec<_> = plan
-            .probe()
+        // A frozen server answers a probe only with its time-out.
+        let (faults, plan) = self.surroundings.stop.interrupts(|| (plan.probe(), plan))?;
+        let lasting: Vec<_> = faults
             .into_iter()
             .filter_map(|(fault, lasting)| lasting.then_some(fault))
             .collect();
@@ -287,8 +287,7 @@ impl Agent {
     }
 
     pub(crate) fn replay(&self, replay: &Replay) -> anyhow::Result<Replayed> {
-        let running = &self.take_helm()?.running;
-        replay.run(&running.store, &running.board, &self.sandbox)
+        replay.run(&self.take_helm()?.running, &self.sandbox)
     }
 
     pub(crate) fn purge(&self, letters: &Selection) -> anyhow::Result<u64> {
@@ -297,7 +296,7 @@ impl Agent {
 
     fn replay_queued(&self) {
         let running = &self.helm.lock().running;
-        let replay = |replay: &Replay| replay.run(&running.store, &running.board, &self.sandbox);
+        let replay = |replay: &Replay| replay.run(running, &self.sandbox);
         let outcomes = Replay::queued(&self.dir).map(|queued| queued.iter().map(replay).collect());
         for outcome in outcomes.unwrap_or_else(|error| vec![Err(error)]) {
             match outcome {
@@ -305,7 +304,9 @@ impl Agent {
                 Err(error) => tracing::error!("dead letters were not replayed: {error:#}"),
             }
         }
-        Replay::forget_queued(&self.dir);
+        if !self.is_stopping() {
+            Replay::forget_queued(&self.dir);
+        }
     }
 }
 

@@ -28,12 +28,17 @@ impl Surroundings {
     pub fn stops_the_start(&self, kind: &'static str, name: &str, fault: &anyhow::Error) -> bool {
         let stops = self.starting.load(Ordering::Relaxed) && is_lasting(fault);
         if stops {
-            self.refusal
-                .lock()
-                .get_or_insert((kind, name.to_owned(), format!("{fault:#}")));
-            self.stop.raise();
+            self.refuse(kind, name, format!("{fault:#}"));
         }
         stops
+    }
+
+    /// Stops the agent, which then reports `why` at the component's line.
+    pub fn refuse(&self, kind: &'static str, name: &str, why: String) {
+        self.refusal
+            .lock()
+            .get_or_insert((kind, name.to_owned(), why));
+        self.stop.raise();
     }
 }
 

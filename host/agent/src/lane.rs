@@ -78,7 +78,7 @@ impl LetterStore {
         totals.fold((0, 0), |sum, log| (sum.0 + log.0, sum.1 + log.1))
     }
 
-    fn has_room(&self) -> Result<(), String> {
+    pub fn has_room(&self) -> Result<(), String> {
         if self.totals().1 < self.max_bytes.max(1) {
             return Ok(());
         }
@@ -128,7 +128,14 @@ pub(crate) fn excess(event: Event<'_>, max_size: usize) -> Option<String> {
 
 impl Lane {
     pub fn feed(&self) -> Feed {
+        let required = self.steps.lock().router.required.clone();
+        let optional = self
+            .pipes
+            .iter()
+            .zip(required)
+            .filter(|(_, required)| !required);
         Feed::new(&self.pipes[0].log, &self.meter.name)
+            .with_optional(optional.map(|(pipe, _)| pipe.name.clone()).collect())
     }
 
     /// Stores a reading, and returns its ticket and how many dead letters came of it.
@@ -237,7 +244,8 @@ impl Lane {
             retire,
         };
         // A replayed letter has no source to read it again, so it never waits in memory.
-        let ticket = feed.append(entry, if is_replay { Keep::OnDisk } else { self.keep })?;
+        let appended = feed.append(entry, if is_replay { Keep::OnDisk } else { self.keep });
+        let ticket = appended.inspect_err(|_| steps.chain.forget())?;
 
         self.meter.read().totals += Totals {
             batches: u64::from(received > 0),

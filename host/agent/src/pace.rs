@@ -3,10 +3,16 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use parking_lot::{Condvar, Mutex};
+
+const BUG: &str = "it met a bug; the log has the details";
+
+/// How often a wait looks up to see whether it is still worth it.
+pub(crate) const GLANCE: Duration = Duration::from_millis(100);
 
 /// A flag that is raised once, and can be waited for.
 #[derive(Default)]
@@ -35,6 +41,23 @@ impl Flag {
                 .wait_while_for(&mut self.lock.lock(), lowered, time);
         }
         self.is_raised()
+    }
+
+    /// Runs `work` on a thread of its own, and leaves it behind if the flag is raised first.
+    pub fn interrupts<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (sender, result) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+        loop {
+            match result.recv_timeout(GLANCE) {
+                Err(RecvTimeoutError::Timeout) => {
+                    ensure!(!self.is_raised(), "the agent is stopping")
+                }
+                result => return result.context(BUG),
+            }
+        }
     }
 }
 
@@ -69,8 +92,7 @@ impl Worker {
 
 /// Runs `work` with a panic as one more fault, so that a bug in a connector costs a retry.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(anyhow!("it met a bug; the log has the details")))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!(BUG)))
 }
 
 /// Pauses that double from a tenth of a second to ten seconds.

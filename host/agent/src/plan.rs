@@ -122,7 +122,10 @@ impl Plan {
             }
         }
         for (name, wanted) in &topology.sinks {
+            // The intents of a sink that leaves a channel fall to the first that starts on it anew.
+            let stays = |sink| topology.sinks_of(&wanted.channel).any(|kept| kept == sink);
             if running.sinks.get(name) != Some(wanted)
+                || !running.sinks_of(&wanted.channel).all(stays)
                 || running.groups.get(name) != topology.groups.get(name)
             {
                 match components::sink(&wanted.kind) {

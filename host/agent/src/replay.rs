@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use flumewasm_channel::{Entry, Feed, Keep, Log, Members, Stage, StoredLetter};
 use flumewasm_config::model::plugin::Interceptor;
 use flumewasm_event::limits::{BATCH_BYTES, MAX_EVENT_BYTES};
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::board::Board;
 use crate::lane::Replays;
+use crate::running::Running;
 use crate::{DataDir, Store};
 
 const QUEUED: &str = "replays.v1.json";
@@ -126,12 +127,7 @@ impl Replay {
         let _ = std::fs::remove_file(dir.path().join(QUEUED));
     }
 
-    pub(crate) fn run(
-        &self,
-        store: &Store,
-        board: &Board,
-        sandbox: &Sandbox,
-    ) -> anyhow::Result<Replayed> {
+    pub(crate) fn run(&self, running: &Running, sandbox: &Sandbox) -> anyhow::Result<Replayed> {
         let options = ChainOptions {
             max_event_size: MAX_EVENT_BYTES,
             unknown_settings: UnknownSettings::Refuse,
@@ -139,22 +135,31 @@ impl Replay {
         let repair = sandbox.chain("replay", self.repair.as_slice(), options);
         let mut repair = repair.map_err(|problem| anyhow!("{}", problem.message))?;
         let mut outcome = Replayed::default();
-        for (log, numbers) in self.letters.live_in(store) {
+        // What refuses one part of a stage would refuse the rest, each after its own wait.
+        let mut refusals: Vec<(Stage, String)> = Vec::new();
+        for (log, numbers) in self.letters.live_in(&running.store) {
             let damage = log.visit_letters(&mut |mut letters| {
                 letters.retain(|letter| numbers.contains(letter.number));
                 for part in letters
                     .chunk_by(|a, b| a.stage == b.stage)
                     .flat_map(batches)
                 {
-                    match self.replay(part, &log, board, &mut repair) {
+                    let stopping = running.surroundings.stop.is_raised();
+                    ensure!(!stopping, "the agent is stopping, having {outcome}");
+                    let (stage, count) = (&part[0].stage, part.len() as u64);
+                    let replayed = match refusals.iter().find(|(refused, _)| refused == stage) {
+                        Some((_, why)) => Err(why.clone()),
+                        None => self
+                            .replay(part, &log, &running.board, &mut repair)
+                            .map_err(|why| format!("{why:#}"))
+                            .inspect_err(|why| refusals.push((stage.clone(), why.clone()))),
+                    };
+                    match replayed {
                         Ok(refused_again) => {
-                            outcome.replayed += part.len() as u64;
+                            outcome.replayed += count;
                             outcome.refused_again += refused_again;
                         }
-                        Err(why) => {
-                            *outcome.left.entry(format!("{why:#}")).or_default() +=
-                                part.len() as u64
-                        }
+                        Err(why) => *outcome.left.entry(why).or_default() += count,
                     }
                 }
                 Ok(())

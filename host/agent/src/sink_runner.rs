@@ -21,6 +21,9 @@ use crate::pace::{Backoff, Flag, guarded};
 /// How many batches of a backlog share one record of progress, and so one fsync.
 const WRITES_PER_RECORD: u32 = 16;
 
+/// A failure that takes this long is taken for a time-out.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
+
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A sink's place in the agent.
@@ -71,6 +74,8 @@ struct Runner<'a> {
     retry: Retry,
     backoff: Backoff,
     has_opened: bool,
+    /// Its last attempt to publish timed out, so the rest of its group works in its place.
+    stalled: bool,
 }
 
 /// `inherited` are the unresolved intents of earlier runs that fall to this sink.
@@ -88,6 +93,7 @@ pub(crate) fn run(sink: Box<dyn Sink>, berth: Berth, inherited: Vec<Intent>, sto
         retry: Retry::default(),
         backoff: Backoff::default(),
         has_opened: false,
+        stalled: false,
     };
     loop {
         let result = guarded(|| runner.work());
@@ -167,7 +173,9 @@ impl Runner<'_> {
             group,
             ..
         } = &*self.berth;
-        group.iter().for_each(|group| group.join(&meter.name));
+        if let Some(group) = group.as_ref().filter(|_| !self.stalled) {
+            group.join(&meter.name);
+        }
         let permit = || match group {
             _ if self.stop.is_raised() => Permit::Return,
             Some(group) if !group.is_first(&meter.name) => Permit::StandBy,
@@ -250,12 +258,15 @@ impl Runner<'_> {
         let berth = self.berth.clone();
         let (mut release, mut again, mut places) =
             (Release::default(), EventSet::new(), Vec::new());
-        for (intent, attempt) in self
+        let mut due = self
             .intents
             .iter_mut()
-            .filter(|(_, attempt)| *attempt <= horizon)
-        {
-            match self.sink.publish(&intent.bytes) {
+            .filter(|(_, attempt)| *attempt <= horizon);
+        while let Some((intent, attempt)) = due.next() {
+            let began = Instant::now();
+            let outcome = self.sink.publish(&intent.bytes);
+            self.stalled = outcome.is_err() && began.elapsed() >= SLOW_FAILURE;
+            match outcome {
                 Ok(Outcome::Published(place)) => {
                     places.push((place, intent.events.len()));
                     release.delivered |= &intent.events;
@@ -273,8 +284,13 @@ impl Runner<'_> {
                 Err(fault) => {
                     berth.meter.fault(&fault);
                     *attempt = self.retry.schedule();
-                    // The rest would most likely wait out the same time-out, one after another.
-                    if self.stop.is_raised() {
+                    if self.stalled {
+                        // The rest would most likely wait out the same time-out, one after another.
+                        let later = (*attempt).max(Instant::now() + began.elapsed());
+                        due.for_each(|(_, attempt)| *attempt = later);
+                        // So that another comes first next time.
+                        *attempt = later + SLOW_FAILURE;
+                        berth.leave_line();
                         break;
                     }
                     continue;

@@ -28,13 +28,18 @@ pub(crate) fn run(
     lane.meter.read().ended = false;
     loop {
         let began = Instant::now();
-        let intake: Arc<dyn Intake> = Arc::new(Run {
+        let run = Arc::new(Run {
             lane: lane.clone(),
             feed: lane.feed(),
             stop: stop.clone(),
             surroundings: surroundings.clone(),
         });
-        let Err(fault) = guarded(|| source.run(&intake)) else {
+        let ran = guarded(|| source.run(&(run.clone() as Arc<dyn Intake>)));
+        let stored = run
+            .feed
+            .finish()
+            .inspect_err(|_| lane.steps.lock().chain.forget());
+        let Err(fault) = ran.and(stored.map_err(Into::into)) else {
             break;
         };
         // A run that must end cannot wait for someone to mend a lasting fault.
@@ -75,7 +80,16 @@ impl Host for Run {
 
 impl Intake for Run {
     fn submit(&self, reading: &Reading, patience: Duration) -> Result<Ticket, Refusal> {
-        Ok(self.lane.submit(&self.feed, reading, None, patience)?.0)
+        let submitted = self.lane.submit(&self.feed, reading, None, patience);
+        // Letters can be neither replayed nor purged until `--once` has ended.
+        if submitted.is_err()
+            && self.surroundings.once
+            && let Err(why) = self.lane.letters.read().has_room()
+        {
+            self.surroundings
+                .refuse("sources", &self.lane.meter.name, why);
+        }
+        Ok(submitted?.0)
     }
 
     fn await_stored(&self, ticket: Ticket) -> Result<(), Refusal> {

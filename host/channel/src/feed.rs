@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flumewasm_event::{Batch, EventSet, Letter, Position, Positions, Refusal, Ticket, now_ms};
 
-use crate::change::{Change, Counters, Stage, StoredLetter};
+use crate::change::{Change, Counters, Fate, Stage, StoredLetter};
 use crate::log::Log;
 use crate::queue::{Resident, Shared, Unsettled};
 use crate::state::{set_of, update};
@@ -54,6 +54,7 @@ pub struct Entry<'a> {
 pub struct Feed {
     log: Arc<Log>,
     source: String,
+    optional: Vec<String>,
     failures_known: usize,
 }
 
@@ -98,8 +99,14 @@ impl Feed {
         Self {
             log: log.clone(),
             source: source.to_owned(),
+            optional: Vec::new(),
             failures_known: log.shared.lock().given_up.len(),
         }
+    }
+
+    /// Positions do not wait for the events that these channels keep in memory.
+    pub fn with_optional(self, optional: Vec<String>) -> Self {
+        Self { optional, ..self }
     }
 
     /// Appends an entry. The calls of one source must not overlap.
@@ -136,7 +143,13 @@ impl Feed {
             })?;
         if behind_memory {
             self.log.await_synced(ticket)?;
-            self.hold_positions(&mut self.log.shared.lock(), ticket, 0..0, entry.positions);
+            self.hold_positions(
+                &mut self.log.shared.lock(),
+                ticket,
+                0..0,
+                &[],
+                entry.positions,
+            );
             // What it waited behind may have been published meanwhile. A failure is met again later.
             let _ = self.log.store_settled_positions();
         }
@@ -162,9 +175,7 @@ impl Feed {
         };
 
         let mut shared = self.log.shared.lock();
-        if let Some((_, why)) = shared.given_up.get(self.failures_known) {
-            return Err(Refusal::Broken(why.clone()));
-        }
+        self.is_unbroken(&shared)?;
         let first = shared.state.next.event;
         let events = first..first + resident.batch.len() as u64;
         shared.state.next.event = events.end;
@@ -176,7 +187,7 @@ impl Feed {
             shared.apply(change);
         }
         let ticket = shared.issue_ticket();
-        self.hold_positions(&mut shared, ticket, events, positions);
+        self.hold_positions(&mut shared, ticket, events, routes, positions);
         self.log.changed.notify_all();
         Ok(Ticket(ticket))
     }
@@ -186,6 +197,7 @@ impl Feed {
         shared: &mut Shared,
         ticket: u64,
         events: Range<u64>,
+        routes: &[(&str, Members)],
         positions: &[(String, Option<Position>)],
     ) {
         let unsettled = shared.unsettled.entry(self.source.clone()).or_default();
@@ -195,9 +207,11 @@ impl Feed {
             last.positions.extend(positions.iter().cloned());
         } else {
             let (tickets, positions) = (ticket..=ticket, positions.iter().cloned().collect());
+            let channels = routes.iter().map(|(channel, _)| (*channel).to_owned());
             unsettled.push_back(Unsettled {
                 tickets,
                 events,
+                channels: channels.filter(|it| !self.optional.contains(it)).collect(),
                 positions,
             });
         }
@@ -205,6 +219,17 @@ impl Feed {
 
     pub fn await_stored(&self, ticket: Ticket) -> Result<(), Refusal> {
         self.log.await_synced(ticket.0)
+    }
+
+    /// Fails if any of what this run appended may have been given up.
+    pub fn finish(&self) -> Result<(), Refusal> {
+        let _ = self.log.sync();
+        self.is_unbroken(&self.log.shared.lock())
+    }
+
+    fn is_unbroken(&self, shared: &Shared) -> Result<(), Refusal> {
+        let failure = shared.given_up.get(self.failures_known);
+        failure.map_or(Ok(()), |(_, why)| Err(Refusal::Broken(why.clone())))
     }
 
     fn settled_in(&self, shared: &Shared) -> Ticket {
@@ -277,6 +302,31 @@ impl Feed {
 }
 
 impl Log {
+    /// Drops what a channel keeps in memory, as a crash would: its sources, which must be stopped,
+    /// resume from before it.
+    pub fn abandon_memory(&self, channel: &str) {
+        let _settling = self.settling.lock();
+        let shared = &mut *self.shared.lock();
+        for unsettled in shared.unsettled.values_mut() {
+            let first = unsettled
+                .iter()
+                .position(|u| u.waits_in(channel, &shared.state));
+            unsettled.truncate(first.unwrap_or(usize::MAX));
+        }
+        let events = shared.in_memory();
+        let queue = shared.queue(channel);
+        queue.ready -= &events;
+        queue
+            .deferred
+            .iter_mut()
+            .for_each(|(_, deferred)| *deferred -= &events);
+        shared.apply(Change::Release {
+            channel: channel.to_owned(),
+            events,
+            fate: Fate::Lost,
+        });
+    }
+
     /// Stores each source's positions over the unbroken prefix of its published events in memory.
     pub(crate) fn store_settled_positions(&self) -> Result<(), Refusal> {
         let _settling = self.settling.lock();
@@ -285,10 +335,9 @@ impl Log {
         let shared = self.shared.lock();
         for (source, unsettled) in &shared.unsettled {
             let mut positions = std::collections::BTreeMap::new();
-            for published in unsettled
-                .iter()
-                .take_while(|u| !shared.state.awaits(&u.events))
-            {
+            let is_published =
+                |u: &&Unsettled| !u.channels.iter().any(|it| u.waits_in(it, &shared.state));
+            for published in unsettled.iter().take_while(is_published) {
                 positions.extend(published.positions.clone());
                 reached.push((source.clone(), *published.tickets.end()));
             }

@@ -66,6 +66,11 @@ impl View {
         self.state.intents.values()
     }
 
+    /// Of the dead letters, readable or not.
+    pub fn letter_numbers(&self) -> EventSet {
+        Shelf::of(&self.state).numbers()
+    }
+
     /// Hands the dead letters to `visit` in groups, oldest first.
     pub fn visit_letters(
         &self,

@@ -112,7 +112,17 @@ impl Resident {
 pub(crate) struct Unsettled {
     pub tickets: RangeInclusive<u64>,
     pub events: Range<u64>,
+    /// The channels that must publish them.
+    pub channels: Vec<String>,
     pub positions: BTreeMap<String, Option<Position>>,
+}
+
+impl Unsettled {
+    pub fn waits_in(&self, channel: &str, state: &State) -> bool {
+        let pending = state.pending.get(channel);
+        self.channels.iter().any(|awaited| awaited == channel)
+            && pending.is_some_and(|pending| first_in(pending, &self.events).is_some())
+    }
 }
 
 /// A record that is written but not synced.

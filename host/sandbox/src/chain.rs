@@ -133,12 +133,7 @@ impl Chain {
                 break;
             };
             let judged = step.judge(batch, &self.sandbox.registry);
-            let judgement = judged.inspect_err(|_| {
-                // A plugin that drops repeats must not take the next offer for one.
-                for earlier in &self.steps[..index] {
-                    earlier.between_batches(|lineup| lineup.current.forget());
-                }
-            })?;
+            let judgement = judged.inspect_err(|_| forget(&self.steps[..index]))?;
             if judgement.verdicts.all_keep() {
                 self.counts.push(EventCounts::kept(batch.len() as u64));
                 continue;
@@ -162,11 +157,23 @@ impl Chain {
         Ok(changed.map_or_else(Intercepted::default, |out| self.lineage.settle(input, out)))
     }
 
+    /// Says that events it has seen were not stored, and will be offered again.
+    pub fn forget(&mut self) {
+        forget(&self.steps);
+    }
+
     /// Hands back a batch, so that its memory is used again.
     pub fn recycle(&mut self, batch: Batch) {
         if self.spare.len() < SPARE_BATCHES && batch.size() <= SPARE_BYTES {
             self.spare.push(batch);
         }
+    }
+}
+
+/// Discards instances, so that a plugin that drops repeats does not take the next offer for one.
+fn forget(steps: &[Arc<Step>]) {
+    for step in steps {
+        step.between_batches(|lineup| lineup.current.forget());
     }
 }
 

@@ -9,7 +9,7 @@ mod stopping;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use flumewasm_channel::Drain;
 use flumewasm_config::Diagnostics;
 use flumewasm_event::{Sink, Source};
@@ -32,7 +32,7 @@ use crate::{components, source_runner};
 pub(crate) struct Running {
     pub store: Store,
     pub board: Board,
-    surroundings: Arc<Surroundings>,
+    pub surroundings: Arc<Surroundings>,
     sources: BTreeMap<String, Worker>,
     sinks: BTreeMap<String, Worker>,
     groups: Vec<Arc<Group>>,
@@ -84,7 +84,7 @@ impl Running {
                 Err(_) => unbound.push(name.clone()),
             }
         }
-        self.stop_sources(&leaving, None);
+        self.stop_sources(&leaving);
         for (name, source) in sources
             .iter_mut()
             .filter(|(name, _)| unbound.contains(name))
@@ -96,7 +96,8 @@ impl Running {
             .sinks
             .keys()
             .filter(|name| sinks.contains_key(*name) || !wanted.sinks.contains_key(*name));
-        self.stop_sinks(&leaving.cloned().collect::<Vec<_>>(), None);
+        self.stop_sinks(&leaving.cloned().collect::<Vec<_>>());
+        ensure!(!self.surroundings.stop.is_raised(), "the agent is stopping");
 
         self.store.adopt(layout, &wanted)?;
         self.lay_pipes(&wanted)?;
@@ -127,9 +128,10 @@ impl Running {
 
     fn lay_pipes(&mut self, wanted: &Topology) -> anyhow::Result<()> {
         let board = &mut self.board;
-        board
+        let removed = board
             .pipes
-            .retain(|name, _| wanted.channels.contains_key(name));
+            .extract_if(.., |name, _| !wanted.channels.contains_key(name));
+        removed.for_each(|(name, pipe)| pipe.log.abandon_memory(&name));
         board
             .lanes
             .retain(|name, _| wanted.sources.contains_key(name));

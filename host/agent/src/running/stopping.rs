@@ -7,51 +7,48 @@ use flumewasm_channel::Keep;
 use super::Running;
 use crate::components;
 use crate::lane::Pipe;
-use crate::pace::Worker;
+use crate::pace::{GLANCE, Worker};
+use crate::status::Fault;
+
+/// How long sources, and then sinks, get to stop once the agent is stopping.
+const GRACE: Duration = Duration::from_secs(30);
 
 /// How long the sinks of a channel that is going away get to empty it.
 const DRAIN_MEMORY: Duration = Duration::from_secs(20);
 const DRAIN_DISK: Duration = Duration::from_secs(2);
 
-/// How often a wait looks up to see whether it is still worth it.
-const GLANCE: Duration = Duration::from_millis(100);
-
 impl Running {
-    pub(super) fn stop_sources(&mut self, names: &[String], deadline: Option<Instant>) {
+    pub(super) fn stop_sources(&mut self, names: &[String]) {
         let workers = self
             .sources
             .extract_if(.., |name, _| names.contains(name))
             .collect();
-        self.stop_workers("source", workers, deadline);
-        self.board
-            .topology
-            .sources
-            .retain(|name, _| !names.contains(name));
+        self.stop_workers("source", workers);
+        let topology = &mut self.board.topology;
+        topology.sources.retain(|name, _| !names.contains(name));
     }
 
-    pub(super) fn stop_sinks(&mut self, names: &[String], deadline: Option<Instant>) {
+    pub(super) fn stop_sinks(&mut self, names: &[String]) {
         let workers = self
             .sinks
             .extract_if(.., |name, _| names.contains(name))
             .collect();
-        self.stop_workers("sink", workers, deadline);
-        self.board
-            .topology
-            .sinks
-            .retain(|name, _| !names.contains(name));
-        self.board
-            .topology
-            .groups
-            .retain(|name, _| !names.contains(name));
+        self.stop_workers("sink", workers);
+        let topology = &mut self.board.topology;
+        topology.sinks.retain(|name, _| !names.contains(name));
+        topology.groups.retain(|name, _| !names.contains(name));
     }
 
-    /// A reload has no deadline: a successor must never run beside the component it replaces.
-    fn stop_workers(&self, kind: &str, workers: Vec<(String, Worker)>, deadline: Option<Instant>) {
+    /// Gives up on a worker only if the agent is stopping: a successor must never run beside it.
+    fn stop_workers(&self, kind: &str, workers: Vec<(String, Worker)>) {
         workers.iter().for_each(|(_, worker)| worker.stop.raise());
         self.store.logs().for_each(|(_, log)| log.wake());
+        let mut stopping_since = None;
         for (name, worker) in workers {
             while !worker.ended(GLANCE) {
-                if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                if self.surroundings.stop.is_raised()
+                    && stopping_since.get_or_insert_with(Instant::now).elapsed() > GRACE
+                {
                     tracing::warn!(
                         "{kind} `{name}` does not answer and is left behind; the next start tidies up after it"
                     );
@@ -72,7 +69,7 @@ impl Running {
                     .read()
                     .sinks
                     .iter()
-                    .any(|sink| sink.read().fault.is_none())
+                    .any(|sink| !sink.read().fault.as_ref().is_some_and(Fault::has_lasted))
             };
             let emptied = empty(pipe, || {
                 began.elapsed() < patience
@@ -121,13 +118,12 @@ impl Running {
         }
     }
 
-    /// Stops everything, giving each of sources and sinks `grace` to do so.
-    pub fn stop(&mut self, grace: Duration) -> anyhow::Result<()> {
+    pub fn stop(&mut self) -> anyhow::Result<()> {
         let sources: Vec<String> = self.sources.keys().cloned().collect();
-        self.stop_sources(&sources, Some(Instant::now() + grace));
+        self.stop_sources(&sources);
         self.drain(|_| true);
         let sinks: Vec<String> = self.sinks.keys().cloned().collect();
-        self.stop_sinks(&sinks, Some(Instant::now() + grace));
+        self.stop_sinks(&sinks);
         self.store.close()
     }
 }

@@ -177,3 +177,13 @@ fn opening_reads_no_more_for_a_longer_backlog() {
     };
     assert_eq!(calls_to_open(100), calls_to_open(5000));
 }
+
+#[test]
+fn a_source_that_never_waits_learns_of_a_failed_sync_when_it_finishes() {
+    let disk = SimulatedDisk::new(0);
+    let feed = Feed::new(&open(&disk), SOURCE);
+    rig::append_unsynced(&feed, 0..10, Keep::OnDisk).unwrap();
+    let next_call = disk.machine().calls;
+    disk.machine().fail_at = Some(next_call);
+    assert!(matches!(feed.finish(), Err(Refusal::Broken(_))));
+}

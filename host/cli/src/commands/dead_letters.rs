@@ -192,7 +192,10 @@ fn purge(choice: &Choice, all: bool) -> anyhow::Result<()> {
         return Err(Usage("name the letters to delete, or pass --all".into()).into());
     }
     let dir = choice.agent.dir()?;
-    let letters = choice.select(&dir)?;
+    let letters = match choice.narrows() {
+        true => choice.select(&dir)?,
+        false => every_letter(&dir)?,
+    };
     let purged: u64 = if is_running(&dir) {
         ask(&dir, &Request::Purge(letters))?
     } else {
@@ -205,6 +208,16 @@ fn purge(choice: &Choice, all: bool) -> anyhow::Result<()> {
         true => output::json(&json!({ "purged": purged })),
         false => output::line(format_args!("purged {purged} dead letters")),
     }
+}
+
+/// Damaged ones too, which count against the store's size until they are purged.
+fn every_letter(dir: &DataDir) -> anyhow::Result<Selection> {
+    let mut selection = Selection::default();
+    for (log, view) in dir.views()? {
+        let numbers = view.letter_numbers().into_iter();
+        numbers.for_each(|number| selection.insert(&log, number));
+    }
+    Ok(selection)
 }
 
 fn in_a_line(log: &str, stored: &StoredLetter) -> String {
