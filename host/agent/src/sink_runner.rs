@@ -163,7 +163,12 @@ impl Runner<'_> {
             }
         }
         self.seal_all()?;
-        self.publish(Instant::now() + LONGEST_WAIT)
+        self.publish(Instant::now() + LONGEST_WAIT)?;
+        // A short run, such as `--once` with nothing to read, also finishes what the last one left.
+        if !swept && self.intents.is_empty() {
+            self.sink.sweep()?;
+        }
+        Ok(())
     }
 
     fn take(&self, deadline: Instant) -> anyhow::Result<Next> {
