@@ -209,14 +209,22 @@ fn excerpt(line: &str) -> String {
         let after_key = format!(r#"((?:{SECRET_WORD})[\w.-]*["']?(?:\s*[=:]\s*|\s+)).+"#);
         Regex::new(&format!(r"(?i){after_key}|(://[^/\s:@]*:)[^/\s]*(@)")).expect("a valid pattern")
     });
-    let masked = SECRET.replace_all(line.trim(), "${1}${2}<secret>${3}");
+    let masked = SECRET.replace_all(line.trim_ascii(), "${1}${2}<secret>${3}");
     match masked.char_indices().nth(LONGEST_EXCERPT) {
         Some((end, _)) => printable(&masked[..end]) + "…",
         None => printable(&masked),
     }
 }
 
+/// Also spells out the blanks that come with text copied from a web page.
 fn printable(text: &str) -> String {
-    let hidden = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-    text.replace(hidden, "\u{fffd}")
+    let shown = |c: char| match c {
+        ' ' | '\n' | '\t' => c.to_string(),
+        _ if c.is_control() => "\u{fffd}".to_owned(),
+        _ if c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}') => {
+            format!("<U+{:04X}>", u32::from(c))
+        }
+        _ => c.to_string(),
+    };
+    text.chars().map(shown).collect()
 }

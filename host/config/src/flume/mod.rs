@@ -132,6 +132,7 @@ fn translate(agent: &Scope) {
 /// The listed components that have properties. Flume skips the others.
 fn components<'a>(agent: &Scope<'a>, kind: &str, table: &str) -> Vec<(String, Scope<'a>)> {
     let list = agent.read(kind).text().names();
+    refuse_mistaken_list(agent, kind, &list);
     let mut found = BTreeMap::new();
     let mut in_comment = false;
     for name in list.value.iter().flatten() {
@@ -160,6 +161,27 @@ fn components<'a>(agent: &Scope<'a>, kind: &str, table: &str) -> Vec<(String, Sc
         }
     }
     found.into_iter().collect()
+}
+
+/// A list that names none of the components which the file describes is misspelt, or quoted.
+fn refuse_mistaken_list(agent: &Scope, kind: &str, list: &Setting<Vec<String>>) {
+    let prefix = format!("{}{kind}.", agent.prefix);
+    let entries = agent.properties().under(&prefix).into_iter();
+    let keys = entries.filter_map(|entry| entry.key[prefix.len()..].split_once('.'));
+    let mut described: Vec<&str> = keys.map(|(name, _)| name).collect();
+    described.dedup();
+    let listed = list.value.as_deref().unwrap_or_default();
+    if let Some(first) = listed
+        .first()
+        .filter(|name| !name.contains([',', ';', '#']))
+        && !described.is_empty()
+        && !listed.iter().any(|name| described.contains(&name.as_str()))
+    {
+        list.refuse(
+            format!("there are no keys that begin with `{prefix}{first}.`"),
+            suggest(first.trim_matches(['"', '\'']), described),
+        );
+    }
 }
 
 /// Each channel's `transactionCapacity`, if its type has one.

@@ -278,3 +278,12 @@ fn a_path_in_the_model_finds_its_line_in_a_flume_file() {
         [10, 11, 10].map(Some)
     );
 }
+
+#[test]
+fn a_list_that_names_none_of_its_components_is_refused() {
+    for name in ["R", "r.", "\"r\""] {
+        let text = format!("{}a.sources = {name}\n", with_source("type = seq"));
+        let refusal = flume(&text).unwrap_err();
+        assert_mentions(&refusal, &["a.conf:9: ", "did you mean `r`?"]);
+    }
+}

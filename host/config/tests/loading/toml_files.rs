@@ -241,3 +241,9 @@ fn a_later_message_finds_its_line_or_the_nearest_parents() {
     assert_eq!(line(&["sinks", "out", "timeout"]), Some(13));
     assert_eq!(line(&["plugins-dir"]), None);
 }
+
+#[test]
+fn a_blank_copied_from_a_web_page_is_made_visible() {
+    let refusal = toml("[channels.c]\ntype =\u{a0}'file'").unwrap_err();
+    assert_mentions(&refusal, &["a.toml:2: ", "type =<U+00A0>'file'"]);
+}
