@@ -29,7 +29,7 @@ impl Default for Flume {
 impl Flume {
     /// Runs the agent of a configuration file, with `scratch` as its working and home directory.
     ///
-    /// Returns once the sources are being started. Stop it with [`Process::terminate`], since a
+    /// Returns once its components are being started. Stop it with [`Process::terminate`], since a
     /// JVM does not exit with 0 on a signal.
     #[track_caller]
     pub fn start(&self, scratch: &Scratch, config: impl AsRef<Path>, agent: &str) -> Process {
@@ -44,7 +44,7 @@ impl Flume {
         command.args(["--no-reload-conf", "--name", agent, "--conf-file"]);
         command.arg(scratch.path(config)).current_dir(scratch.dir());
         let mut flume = scratch.spawn(&mut command);
-        flume.wait_for_log("Starting Source");
+        flume.wait_for_log("Starting Channel");
         // Flume runs on without a component that it could not configure.
         assert!(
             !flume.log().contains("has been removed"),

@@ -42,6 +42,11 @@
       <version>${flume.version}</version>
     </dependency>
     <dependency>
+      <groupId>org.apache.flume.flume-ng-channels</groupId>
+      <artifactId>flume-kafka-channel</artifactId>
+      <version>${flume.version}</version>
+    </dependency>
+    <dependency>
       <groupId>org.apache.flume.flume-ng-sources</groupId>
       <artifactId>flume-taildir-source</artifactId>
       <version>${flume.version}</version>
