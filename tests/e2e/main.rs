@@ -1,15 +1,6 @@
 //! The binary, run as a user runs it. Nothing here needs Java or a WebAssembly toolchain.
 
-mod containment;
 mod authoring;
-mod trying;
-mod file_sources;
-mod network;
-mod one_source;
-mod rogue_agent;
-mod swapping;
-mod taildir;
-mod landing;
 mod configuration;
 mod containment;
 mod crashes;
