@@ -31,7 +31,7 @@ impl Layout for Avro {
             Codec::Bzip2 => "bzip2",
             Codec::Snappy(_) => "snappy",
             Codec::Zstd(_) => "zstandard",
-            Codec::Deflate(_) | Codec::Lz4 | Codec::Lzop(_) => unreachable!("not Avro's"),
+            Codec::Deflate(_) | Codec::Lz4 | Codec::Lzop => unreachable!("not Avro's"),
         };
         out.extend(b"Obj\x01");
         put_map(

@@ -4,10 +4,12 @@ use std::io::{self, Write};
 
 use flate2::{Compress, FlushCompress, Status};
 use flumewasm_config::model::hdfs::Compression;
-use lzokay::compress::Dict;
 
-/// Hadoop's readers of Snappy, LZ4 and LZO hold 256 KiB, compressed or not.
-const PIECE_BYTES: usize = 128 << 10;
+use super::lzo;
+
+/// By default, Hadoop's readers hold 64 KiB of LZO, and 256 KiB of Snappy or LZ4 whether
+/// compressed or not. A match in any of them reaches no further back than this.
+const PIECE_BYTES: usize = 64 << 10;
 
 /// About twice as fast as zlib's usual 6, for files about a tenth larger.
 const DEFLATE_LEVEL: flate2::Compression = flate2::Compression::new(3);
@@ -25,7 +27,7 @@ pub(super) enum Codec {
     Snappy(Box<snap::raw::Encoder>),
     Lz4,
     Zstd(zstd::bulk::Compressor<'static>),
-    Lzop(Box<Dict>),
+    Lzop,
 }
 
 impl Codec {
@@ -38,7 +40,7 @@ impl Codec {
             Compression::Snappy => Self::Snappy(Box::new(snap::raw::Encoder::new())),
             Compression::Lz4 => Self::Lz4,
             Compression::Zstd => Self::Zstd(zstd::bulk::Compressor::new(3)?),
-            Compression::Lzop => Self::Lzop(Box::new(Dict::new_const())),
+            Compression::Lzop => Self::Lzop,
         })
     }
 
@@ -53,14 +55,14 @@ impl Codec {
                 gzip_trailer(&checksum, out);
                 Ok(())
             }
-            Self::Snappy(_) | Self::Lz4 | Self::Lzop(_) => {
+            Self::Snappy(_) | Self::Lz4 | Self::Lzop => {
                 for piece in input.chunks(PIECE_BYTES) {
                     out.extend((piece.len() as u32).to_be_bytes());
                     let start = out.len() + 4;
                     out.resize(start, 0);
                     self.bare(piece, out)?;
                     // lzop takes a block that is no shorter for an uncompressed one.
-                    if matches!(self, Self::Lzop(_)) && out.len() - start >= piece.len() {
+                    if matches!(self, Self::Lzop) && out.len() - start >= piece.len() {
                         out.truncate(start);
                         out.extend_from_slice(piece);
                     }
@@ -99,12 +101,9 @@ impl Codec {
                 let most = zstd::zstd_safe::compress_bound(input.len());
                 fill(out, most, |room| compressor.compress_to_buffer(input, room))
             }
-            Self::Lzop(dictionary) => {
-                let most = lzokay::compress::compress_worst_size(input.len());
-                fill(out, most, |room| {
-                    let length = lzokay::compress::compress_no_alloc(input, room, dictionary);
-                    length.map_err(|error| io::Error::other(format!("LZO failed: {error:?}")))
-                })
+            Self::Lzop => {
+                lzo::compress(input, out);
+                Ok(())
             }
         }
     }

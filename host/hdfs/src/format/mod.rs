@@ -5,6 +5,7 @@
 
 mod avro;
 mod codec;
+mod lzo;
 mod rows;
 mod sequence;
 mod text;

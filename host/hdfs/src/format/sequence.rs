@@ -86,7 +86,7 @@ impl Layout for SequenceFile {
             Codec::Snappy(_) => Some("compress.SnappyCodec"),
             Codec::Lz4 => Some("compress.Lz4Codec"),
             Codec::Zstd(_) => Some("compress.ZStandardCodec"),
-            Codec::Lzop(_) => unreachable!("only for text"),
+            Codec::Lzop => unreachable!("only for text"),
         };
         out.extend(b"SEQ\x06");
         put_class(out, "LongWritable");

@@ -51,7 +51,7 @@ impl Layout for Text {
     fn header(&self, _block: &Block, codec: &Codec, out: &mut Vec<u8>) {
         match codec {
             Codec::Gzip(_) => out.extend(GZIP_HEADER),
-            Codec::Lzop(_) => out.extend(LZOP_HEADER),
+            Codec::Lzop => out.extend(LZOP_HEADER),
             _ => {}
         }
     }
@@ -70,7 +70,7 @@ impl Layout for Text {
                 out.extend(DEFLATE_END);
                 gzip_trailer(&block.checksum, out);
             }
-            Codec::Lzop(_) => out.extend([0; 4]),
+            Codec::Lzop => out.extend([0; 4]),
             _ => {}
         }
     }
