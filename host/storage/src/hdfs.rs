@@ -48,6 +48,12 @@ impl Hdfs {
         conf.set("dfs.client.failover.max.attempts", "5");
         conf.set("dfs.client.failover.sleep.base.millis", "50");
         conf.set("dfs.client.failover.sleep.max.millis", "300");
+        // It wants a replacement for every lost DataNode, where Hadoop's client goes on with two
+        // of three. A small cluster has none to give.
+        let best_effort = "dfs.client.block.write.replace-datanode-on-failure.best-effort";
+        if conf.get(best_effort).is_none() {
+            conf.set(best_effort, "true");
+        }
         Ok(Self {
             root: root.to_owned(),
             conf,

@@ -108,6 +108,12 @@ impl Session {
         match error {
             HdfsError::AlreadyExists(text) => (ErrorKind::AlreadyExists, first_line(&text)),
             HdfsError::FileNotFound(_) => (ErrorKind::NotFound, "it does not exist".into()),
+            // The library drops the reason that a NameNode gives before it hangs up.
+            HdfsError::IOError(error) if error.kind() == ErrorKind::ConnectionAborted => {
+                let advice = "if that persists, check `kerberos` and `proxy-user`, and see its log";
+                let cause = format!("{} closed the connection; {advice}", self.servers);
+                (ErrorKind::NotConnected, cause)
+            }
             HdfsError::IOError(error) => (lost, format!("no connection to {who}: {error}")),
             HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
                 let advice = "check the `kerberos` setting, the keytab and krb5.conf";
