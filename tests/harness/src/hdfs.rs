@@ -12,7 +12,7 @@ use crate::java::{Classpath, Console, QUICK_START};
 pub const REALM: &str = "EXAMPLE.COM";
 
 /// What a cluster is made of.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     /// With more than one, they form the name service `ns1`.
     pub name_nodes: usize,
@@ -191,6 +191,18 @@ impl Cluster {
     #[track_caller]
     pub fn directory(&self, path: &str, mode: u32) {
         self.ask(&["directory", path, &format!("{mode:03o}")]);
+    }
+
+    /// Gives a directory a policy such as `RS-3-2-1024k`.
+    #[track_caller]
+    pub fn erasure_code(&self, path: &str, policy: &str) {
+        self.ask(&["erasure-code", path, policy]);
+    }
+
+    /// Limits the bytes in a directory, replicas included.
+    #[track_caller]
+    pub fn quota(&self, path: &str, bytes: u64) {
+        self.ask(&["quota", path, &bytes.to_string()]);
     }
 
     /// Makes the next NameNode the active one.

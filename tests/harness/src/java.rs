@@ -130,7 +130,7 @@ impl Console {
     pub fn ask(&mut self, command: &str) -> Vec<String> {
         match self.try_ask(command) {
             Ok(lines) => lines,
-            Err(why) => panic!("`{command}` failed: {why}\n{}", self.process.log()),
+            Err(why) => panic!("`{command}` failed: {why}\n{}", self.process.end_of_log()),
         }
     }
 }

@@ -196,6 +196,11 @@ public final class MiniHdfs {
         fs.mkdirs(new Path(words[1]));
         fs.setPermission(new Path(words[1]), new FsPermission(words[2]));
       }
+      case "erasure-code" -> {
+        fs.enableErasureCodingPolicy(words[2]);
+        fs.setErasureCodingPolicy(new Path(words[1]), words[2]);
+      }
+      case "quota" -> fs.setQuota(new Path(words[1]), Long.MAX_VALUE, Long.parseLong(words[2]));
       case "principal" -> kdc.createPrincipal(new File(words[2]), words[1]);
       case "fail-over" -> {
         cluster.transitionToStandby(active);

@@ -55,6 +55,12 @@
       <artifactId>lz4-java</artifactId>
       <version>1.8.0</version>
     </dependency>
+    <!-- Avro does the same for its zstd codec. -->
+    <dependency>
+      <groupId>com.github.luben</groupId>
+      <artifactId>zstd-jni</artifactId>
+      <version>1.5.7-4</version>
+    </dependency>
     <!-- Hadoop's zstd codec needs a native library, and its lzop codec is under the GPL. -->
     <dependency>
       <groupId>io.airlift</groupId>

@@ -1,0 +1,82 @@
+//! Finding the cluster, and naming things in it.
+
+use std::collections::BTreeMap;
+
+use flumewasm_harness::free_port;
+
+use crate::{Job, ONCE, Turn, keyed, numbered};
+
+#[test]
+fn a_path_with_no_scheme_is_on_the_default_file_system_and_a_relative_one_in_the_home() {
+    let hdfs = Turn::usual();
+    for (path, directory) in [("/absolute", "/absolute"), ("here", "/user/flume/here")] {
+        let job = Job::new(&hdfs, path, "");
+        job.log(&numbered(0..3));
+        job.run(ONCE).succeeds().says(&format!("ns1{directory}"));
+        job.landed_exactly(directory, &numbered(0..3));
+        assert_eq!(hdfs.list(directory)[0].owner, "flume");
+    }
+}
+
+#[test]
+fn viewfs_follows_its_mount_table() {
+    let hdfs = Turn::usual();
+    let job = Job::new(&hdfs, "viewfs://all/logs/web", "");
+    job.hadoop_settings(&[
+        ("fs.viewfs.mounttable.all.link./logs", "hdfs://ns1/mounted"),
+        ("fs.viewfs.mounttable.all.link./cloud", "s3a://bucket/"),
+    ]);
+    job.log(&numbered(0..3));
+    job.run(ONCE).succeeds();
+    job.landed_exactly("/mounted/web", &numbered(0..3));
+}
+
+#[test]
+fn any_header_value_becomes_a_name_that_hdfs_accepts() {
+    let hdfs = Turn::usual();
+    let job = Job::new(&hdfs, "/names/%{key}", "");
+    let places = [
+        ("../x", "%2E%2E/x"),
+        ("a:b", "a%3Ab"),
+        ("a//b", "a/b"),
+        (".snapshot", "%2Esnapshot"),
+        ("$1 *[{?#", "$1 *[{?#"),
+        ("%41", "%41"),
+        ("日本\n", "日本%0A"),
+    ];
+    job.log(&places.map(|(key, _)| keyed(key, 0)));
+    job.log(&[keyed(&"日".repeat(86), 0)]);
+    job.run(ONCE).succeeds().says("1 dead-lettered");
+
+    let records = hdfs.records("/names").into_iter();
+    let found: BTreeMap<_, _> = records
+        .map(|it| (it.file.parent().unwrap().display().to_string(), it.body))
+        .collect();
+    let expected = places.map(|(key, place)| (place.to_owned(), keyed(key, 0)));
+    assert_eq!(found, expected.into());
+}
+
+#[test]
+fn directories_are_marked_complete_on_hdfs() {
+    let hdfs = Turn::usual();
+    let job = Job::new(&hdfs, "/marked/%H", "completion = { delay = '0s' }");
+    job.log(&[0, 3_600_000, 3_600_001].map(|ms| format!(r#"{{"time":{ms}}}"#)));
+    job.run(ONCE).succeeds();
+    let files = hdfs.list("/marked").into_iter();
+    let hidden = files.filter(|it| !it.is_published()).map(|it| it.file);
+    assert_eq!(Vec::from_iter(hidden), ["00/_SUCCESS"]);
+}
+
+#[test]
+fn check_connects_only_when_asked_and_names_a_name_node_that_is_not_there() {
+    let hdfs = Turn::usual();
+    let job = Job::new(&hdfs, "/checked", "");
+    job.run(&["check", "agent.toml", "--connect"]).succeeds();
+    assert_eq!(hdfs.list("/checked"), []);
+
+    let absent = format!("localhost:{}", free_port());
+    job.configure(&format!("hdfs://{absent}/checked"), "");
+    job.run(&["check", "agent.toml"]).succeeds();
+    let failed = job.run(&["check", "agent.toml", "--connect"]).exits(1);
+    failed.says(&format!("no connection to NameNode {absent}"));
+}

@@ -1,0 +1,72 @@
+//! The clickstream pipeline, from the files that ship in `conf/`.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use flumewasm_harness::{Scratch, root};
+
+use crate::Turn;
+
+/// A line for this second after 23:00 on the 3rd, and the directory that it belongs in.
+fn click(number: usize, second: usize) -> (String, String) {
+    let (day, hour) = if second < 3600 { (3, 23) } else { (4, 0) };
+    let (minute, second) = (second / 60 % 60, second % 60);
+    let date = format!("date=2024年01月{day:02}日 {hour:02}时{minute:02}分{second:02}秒");
+    let rest = format!("user_id={number}, product_id=Levi's Jeans (Books), page=cart");
+    let line = match number % 2 {
+        0 => format!("{{{date}, {rest}}}"),
+        _ => format!("{{{rest}, {date}}}"),
+    };
+    let directory = format!("202401{day:02}/{hour:02}{:02}00", minute - minute % 2);
+    (directory, line)
+}
+
+/// Follows a log of `count` lines from the two hours around a midnight, in no order of time.
+fn lands_by_the_time_in_the_line(config: &str, directory: &str, count: usize) {
+    let (hdfs, scratch) = (Turn::usual(), Scratch::new());
+    let shipped = fs::read_to_string(root().join("conf").join(config)).unwrap();
+    let (sample, ours) = ("hdfs://localhost:8020/clicks", hdfs.url.clone() + directory);
+    assert!(shipped.contains(sample));
+    scratch.write(config, shipped.replace(sample, &ours));
+
+    let mut random = fastrand::Rng::with_seed(2);
+    let clicks: Vec<_> = (0..count).map(|n| click(n, random.usize(..7200))).collect();
+    let log = |clicks: &[(String, String)]| {
+        let text: String = clicks
+            .iter()
+            .map(|(_, line)| line.clone() + "\r\n")
+            .collect();
+        scratch.append("logs/clicks.log", text);
+    };
+    log(&clicks[..count / 2]);
+    let mut command = hdfs.command(&scratch, &["run", config]);
+    let mut agent = scratch.start_command(command.env("TZ", "Asia/Shanghai"));
+    log(&clicks[count / 2..]);
+    agent.wait_until("every line is published", || {
+        scratch.status()["sinks"][0]["passed_on"] == count
+    });
+    agent.stop();
+
+    let mut expected = BTreeMap::<String, Vec<String>>::new();
+    for (directory, line) in clicks {
+        expected.entry(directory).or_default().push(line);
+    }
+    let mut found = BTreeMap::<String, Vec<String>>::new();
+    for record in hdfs.records(directory) {
+        let directory = record.file.parent().unwrap().display().to_string();
+        found.entry(directory).or_default().push(record.body);
+    }
+    assert_eq!(found.len(), 60);
+    assert!(found == expected);
+    assert!(hdfs.list(directory).iter().all(|file| file.is_published()));
+}
+
+#[test]
+fn a_hundred_thousand_clicks_land_in_order_in_their_two_minutes() {
+    lands_by_the_time_in_the_line("clickstream.toml", "/clicks", 100_000);
+}
+
+#[test]
+fn the_flume_file_lands_them_the_same_way() {
+    lands_by_the_time_in_the_line("flume/2-clickstream-to-hdfs.conf", "/flume-clicks", 5000);
+}
