@@ -129,7 +129,8 @@ fn a_marker_that_is_owed_survives_a_kill() {
 
 #[test]
 fn a_marker_waits_for_what_a_competing_sink_holds() {
-    let sink = "type = 'hdfs'\npath = 'file://out/%H'\ncompletion = { delay = '0s' }";
+    let sink = "type = 'hdfs'\npath = 'file://out/%H'\nroll = { interval = '5s' }\n\
+                completion = { delay = '0s', idle = '5s' }";
     let both = format!("{sink}\n[sinks.twin]\nchannel = 'spool'\n{sink}");
     let landing = Landing::of(&format!("batch-size = 5\n{HEADERS}"), &both);
     let [early, later] = at(["09:30", "10:30"]);
