@@ -8,7 +8,7 @@ const WIDTH: usize = 720;
 const MARGIN: usize = 20;
 const PAIR_HEIGHT: usize = 82;
 const BARS_LEFT: f64 = 104.0;
-const LONGEST_BAR: f64 = 430.0;
+const LONGEST_BAR: f64 = 400.0;
 
 pub fn svg(rows: &[&Row], machine: &str) -> String {
     let height = rows.len() * PAIR_HEIGHT + 2 * MARGIN + 8;
@@ -36,15 +36,13 @@ fn pair(svg: &mut String, row: &Row, top: usize) {
     };
     let (ours, theirs) = (row.ours.median, other.sample.median);
     let (unit, margin) = match row.unit {
-        Unit::PeakMebibytes => ("peak memory, MiB".into(), other.ratio * 100.0),
-        unit => (unit.to_string(), other.ratio),
+        Unit::PeakMebibytes => (
+            "peak memory, MiB".into(),
+            figure(other.ratio * 100.0) + "% of",
+        ),
+        unit => (unit.to_string(), figure(other.ratio) + "×"),
     };
-    let sign = if row.unit == Unit::PeakMebibytes {
-        "%"
-    } else {
-        "×"
-    };
-    let margin = format!("{}{sign} of {}’s", figure(margin), other.with);
+    let margin = format!("{margin} {}’s", other.with);
     let (what, baseline) = (escaped(&row.what), top + 12);
     _ = writeln!(
         svg,

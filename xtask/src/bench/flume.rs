@@ -13,9 +13,11 @@ use super::events::Input;
 use super::usage::{Cost, PATIENCE, Vitals};
 
 /// The collector with the best throughput, and a heap that grows only as far as it is needed.
-const JVM: [&str; 3] = [
+const JVM: [&str; 4] = [
     "-XX:+UseParallelGC",
     "-Xmx1g",
+    // Hive 2's client predates modules.
+    "--add-opens=java.base/java.nio=ALL-UNNAMED",
     "--add-opens=java.base/java.net=ALL-UNNAMED",
 ];
 
