@@ -132,6 +132,13 @@ impl Directory {
     }
 }
 
+/// Why an event gets no file.
+#[derive(Clone)]
+pub(crate) enum Refusal {
+    Never(String),
+    NotYet(String),
+}
+
 pub(crate) struct Directories {
     outlet: Arc<dyn Outlet>,
     pub(crate) owner: Owner,
@@ -140,8 +147,8 @@ pub(crate) struct Directories {
     /// Those whose note is not durable yet.
     unnoted: Vec<String>,
     limit: usize,
-    /// Whether none could be forgotten at the limit, so that looking again would be wasted.
-    all_needed: bool,
+    /// The answer at the limit, kept until a directory may have become free.
+    refusal: Option<Refusal>,
 }
 
 impl Directories {
@@ -166,7 +173,7 @@ impl Directories {
             all,
             unnoted: Vec::new(),
             limit,
-            all_needed: false,
+            refusal: None,
         }
     }
 
@@ -177,18 +184,15 @@ impl Directories {
         at: &Location,
         note: Note,
         temporary: &str,
-    ) -> anyhow::Result<Result<(), String>> {
+    ) -> anyhow::Result<Result<(), Refusal>> {
         let url = at.url();
         if self.all.len() >= self.limit && !self.all.contains_key(&url) {
-            if !self.all_needed {
+            if self.refusal.is_none() {
                 self.forget(|_| true)?;
+                self.refusal = (self.all.len() >= self.limit).then(|| self.refuse());
             }
-            self.all_needed = self.all.len() >= self.limit;
-            if self.all_needed {
-                let limit = self.limit;
-                return Ok(Err(format!(
-                    "it needs one more directory, and `max-partitions` ({limit}) are in use"
-                )));
+            if let Some(refusal) = &self.refusal {
+                return Ok(Err(refusal.clone()));
             }
         }
         let directory = self.all.entry(url.clone());
@@ -205,6 +209,18 @@ impl Directories {
         }
         directory.live.insert(temporary.to_owned());
         Ok(Ok(()))
+    }
+
+    /// Events wait for the metastore. They cannot wait for a marker, which would wait for them.
+    fn refuse(&self) -> Refusal {
+        let limit = self.limit;
+        let why = format!("it needs one more directory, and `max-partitions` ({limit}) are in use");
+        let only_unregistered =
+            |d: &Directory| d.register_at.is_some() && d.mark_at.is_none() && d.live.is_empty();
+        match self.all.values().any(only_unregistered) {
+            true => Refusal::NotYet(format!("{why} until their partitions are registered")),
+            false => Refusal::Never(why),
+        }
     }
 
     /// Makes the notes of all directories entered so far durable.
@@ -224,7 +240,7 @@ impl Directories {
     fn leave(&mut self, url: &str, temporary: &str) -> Option<&mut Directory> {
         let directory = self.all.get_mut(url)?;
         directory.live.remove(temporary);
-        self.all_needed = false;
+        self.refusal = None;
         directory.used = Instant::now();
         Some(directory)
     }
@@ -256,7 +272,7 @@ impl Directories {
     /// Removes stray temporaries from the directories that are `due`. A failure is reported and
     /// tried again later; after an outage, that whole file system is left for later.
     pub(crate) fn clean(&mut self, due: impl Fn(Instant) -> bool) {
-        self.all_needed = false;
+        self.refusal = None;
         let mut unreachable: Vec<String> = Vec::new();
         for directory in self.all.values_mut() {
             if !matches!(directory.litter, Litter::CleanAt(at) if due(at)) {

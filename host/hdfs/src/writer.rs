@@ -5,12 +5,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flumewasm_event::{Event, Outlet, Progress, Sealed, Taken, now_ms};
+use flumewasm_event::{Event, EventSet, Outlet, Progress, Sealed, Taken, now_ms};
 use flumewasm_storage::{Location, is_outage};
 use flumewasm_template::Place;
 use indexmap::IndexMap;
 
-use crate::directories::Directories;
+use crate::directories::{Directories, Refusal};
 use crate::file::{Limits, OpenFile, Temporary};
 use crate::format::{Drain, Encoder};
 use crate::intent::Intent;
@@ -80,6 +80,7 @@ impl Writer {
         mut observe: impl FnMut(Event<'_>, i64),
     ) -> anyhow::Result<()> {
         let (now, now_ms) = (Instant::now(), now_ms());
+        let mut waiting = None;
         for (number, event) in taken.iter() {
             if event.body().is_empty() && plan.encoder.leaves_no_trace(event) {
                 progress.delivered.insert(number);
@@ -95,13 +96,19 @@ impl Writer {
                     observe(event, ms);
                     self.file_for(plan, event, ms, progress)?
                 }
-                Err(reason) => Err(reason),
+                Err(reason) => Err(Refusal::Never(reason)),
             };
             match found {
                 Ok(slot) => self.append(plan, slot, (number, event), now, progress)?,
-                Err(reason) => progress.rejected.push((number, reason)),
+                Err(Refusal::Never(reason)) => progress.rejected.push((number, reason)),
+                Err(Refusal::NotYet(reason)) => {
+                    let fault = || anyhow::anyhow!("an event waits: {reason}");
+                    let (events, _) = waiting.get_or_insert_with(|| (EventSet::new(), fault()));
+                    events.insert(number);
+                }
             }
         }
+        progress.deferred.extend(waiting);
         plan.encoder.count_losses(self.outlet.as_ref());
         self.create_new_files(plan, progress)?;
         self.seal_finished(plan, progress)
@@ -115,7 +122,7 @@ impl Writer {
         event: Event<'_>,
         ms: i64,
         progress: &mut Progress,
-    ) -> anyhow::Result<Result<usize, String>> {
+    ) -> anyhow::Result<Result<usize, Refusal>> {
         let key = plan.router.path.key(event, ms);
         if self
             .files
@@ -138,10 +145,10 @@ impl Writer {
         event: Event<'_>,
         ms: i64,
         progress: &mut Progress,
-    ) -> anyhow::Result<Result<usize, String>> {
+    ) -> anyhow::Result<Result<usize, Refusal>> {
         let place = match Place::of(&key) {
             Ok(place) => place,
-            Err(unfit) => return Ok(Err(unfit.to_string())),
+            Err(unfit) => return Ok(Err(Refusal::Never(unfit.to_string()))),
         };
         let directory = self.base.join(&place.directory);
         let names = plan.namer.next(&self.directories.owner, &place.file_prefix);

@@ -53,7 +53,8 @@ pub struct HdfsSink {
     /// published.
     #[serde(default = "default_max_open_files")]
     pub max_open_files: usize,
-    /// The most directories in use at once. An event for one more becomes a dead letter.
+    /// The most directories in use at once. An event for one more becomes a dead letter, or waits
+    /// if some are in use only until they are registered.
     #[serde(default = "default_max_partitions")]
     pub max_partitions: usize,
     /// How long one call to HDFS may take before it is given up and tried again.
