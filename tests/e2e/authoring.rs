@@ -46,7 +46,13 @@ fn a_new_project_bears_its_name_and_refers_to_nothing_outside_itself() {
         assert!(!scratch.files("geo/flumewasm").is_empty());
         for file in scratch.files("geo") {
             let text = fs::read_to_string(&file).unwrap();
-            for stray in ["my-plugin", "{language}", "workspace = true", "../../"] {
+            for stray in [
+                "my-plugin",
+                "my_plugin",
+                "{language}",
+                "workspace = true",
+                "../../",
+            ] {
                 assert!(!text.contains(stray), "{stray} in {}", file.display());
             }
         }

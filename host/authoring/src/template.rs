@@ -13,6 +13,8 @@ const WIT: &str = include_str!("../../../wit/plugin.wit");
 
 /// What the templates call themselves, so that each is valid source as it stands.
 const PLACEHOLDER: &str = "my-plugin";
+/// Libraries of one name would overwrite each other in a shared `CARGO_TARGET_DIR`.
+const CRATE_PLACEHOLDER: &str = "my_plugin";
 
 type Files = Vec<(PathBuf, String)>;
 
@@ -27,6 +29,7 @@ pub fn files(language: Language, name: &str) -> Files {
         *text = text
             .replace("{language}", language.key())
             .replace("{source}", language.source())
+            .replace(CRATE_PLACEHOLDER, &name.to_lowercase().replace('-', "_"))
             .replace(PLACEHOLDER, name);
     }
     if language == Language::Rust {
