@@ -1,0 +1,2 @@
+BasedOnStyle: LLVM
+ColumnLimit: 100

@@ -1,0 +1,83 @@
+use flumewasm_sdk::time::Zone;
+use flumewasm_sdk::{Event, Interceptor, Refusal, Settings, Verdict, host};
+
+const INSTANT: i64 = 1_700_000_000_000;
+
+struct Example {
+    tag: String,
+}
+
+#[inline(never)]
+fn explode() {
+    panic!("out of cheese");
+}
+
+fn offset_seconds(zone: &str) -> Option<i64> {
+    let clocks = zone.parse::<Zone>().ok()?.civil(INSTANT)?;
+    let as_utc = "UTC".parse::<Zone>().ok()?.instant(clocks)?;
+    Some((as_utc - INSTANT) / 1000)
+}
+
+impl Interceptor for Example {
+    const SETTINGS: &[(&str, &str)] = &[("tag", "A value for the header `tag`.")];
+
+    fn configure(settings: &Settings) -> Result<Self, Refusal> {
+        match settings.get("tag").unwrap_or("none") {
+            "" => Err(Refusal::new("tag", "must not be empty")),
+            tag => Ok(Self { tag: tag.into() }),
+        }
+    }
+
+    fn intercept(&mut self, mut event: Event) -> Verdict {
+        let mut parts = event.body().splitn(2, |&byte| byte == b' ');
+        let word = parts.next().unwrap_or_default();
+        let rest = parts.next().unwrap_or_default();
+        let text = String::from_utf8_lossy(rest);
+        match word {
+            b"tag" => event.set_header("tag", &self.tag),
+            b"move" => {
+                if let Some(from) = event.header("from") {
+                    event.set_header("to", from);
+                    event.remove_header("from");
+                }
+            }
+            b"cut" => event.set_body(rest),
+            b"split" => {
+                for part in rest.split(|&byte| byte == b',') {
+                    event.emit(event.headers(), part);
+                }
+                return Verdict::Drop;
+            }
+            b"copy" => {
+                event.emit([], rest);
+                event.set_header("copied", "yes");
+            }
+            b"drop" => {
+                event.set_header("lost", "lost");
+                event.set_body("lost");
+                host::count("dropped", 2);
+                return Verdict::Drop;
+            }
+            b"reject" => {
+                event.emit([], "lost");
+                host::warn(format_args!("rejecting {text}"));
+                return Verdict::reject(format!("rejected {text}"));
+            }
+            b"zone" => match offset_seconds(&text) {
+                Some(offset) => event.set_body(offset.to_string()),
+                None => return Verdict::reject("unknown zone"),
+            },
+            b"host" => {
+                let is_random = host::random::<16>() != host::random::<16>();
+                if is_random && host::now() > INSTANT && !host::machine().address.is_empty() {
+                    event.set_body("plausible");
+                }
+            }
+            b"crash" => explode(),
+            _ => {}
+        }
+        Verdict::Keep
+    }
+}
+
+flumewasm_sdk::export!(Example);

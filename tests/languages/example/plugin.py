@@ -1,0 +1,50 @@
+from flumewasm import DROP, KEEP, Event, Refusal, Verdict, host, reject, settings
+
+SETTINGS = {"tag": "A value for the header `tag`."}
+
+
+def configure() -> None:
+    if settings.get("tag") == "":
+        raise Refusal("tag", "must not be empty")
+
+
+def explode() -> None:
+    raise ValueError("out of cheese")
+
+
+def intercept(event: Event) -> Verdict:
+    word, _, rest = event.body.partition(b" ")
+    match word:
+        case b"tag":
+            event.headers["tag"] = settings.get("tag", "none")
+        case b"move" if "from" in event.headers:
+            event.headers["to"] = event.headers.pop("from")
+        case b"cut":
+            event.body = rest
+        case b"split":
+            for part in rest.split(b","):
+                event.emit(event.headers, part)
+            return DROP
+        case b"copy":
+            event.emit({}, rest)
+            event.headers["copied"] = "yes"
+        case b"drop":
+            event.headers["lost"] = event.text = "lost"
+            host.count("dropped", 2)
+            return DROP
+        case b"reject":
+            event.emit({}, "lost")
+            host.warn(f"rejecting {rest.decode()}")
+            return reject(f"rejected {rest.decode()}")
+        case b"zone":
+            try:
+                event.text = str(host.zone_offset(rest.decode(), 1_700_000_000_000))
+            except ValueError:
+                return reject("unknown zone")
+        case b"host":
+            is_random = host.random(16) != host.random(16)
+            if is_random and host.now() > 1_700_000_000_000 and host.machine().address:
+                event.text = "plausible"
+        case b"crash":
+            explode()
+    return KEEP
