@@ -52,14 +52,16 @@ fn time<P: Interceptor>(settings: &[(&str, &str)], lines: &[&str]) -> Result<(Du
     for lines in lines.chunks(BATCH_EVENTS) {
         let event = |line| OwnedEvent::new(&[("topic", "events")], line);
         let events: Vec<OwnedEvent> = lines.iter().map(event).collect();
-        let is_passed = |outcome: &&Outcome| matches!(outcome, Outcome::Passed(_));
-        passed += plugin.run_batch(&events).iter().filter(is_passed).count();
 
         // Packed just now, it is as warm in the cache as a batch that a source has read.
         let batch = Packed::new(&events);
         let before = thread_time()?;
         black_box(plugin.run_packed(&batch));
         spent += thread_time()? - before;
+
+        // Afterwards, or the timed pass would find its branches already learnt.
+        let is_passed = |outcome: &&Outcome| matches!(outcome, Outcome::Passed(_));
+        passed += plugin.run_batch(&events).iter().filter(is_passed).count();
     }
     Ok((spent, passed))
 }
