@@ -1,0 +1,22 @@
+//! Numbered events from a real Kafka to a real HDFS, while agents and servers are made to fail.
+//!
+//! `FLUMEWASM_KILLS` is the number of kills in each test of `kills`, and `FLUMEWASM_SEED` chooses
+//! the moments.
+
+mod agent;
+mod audit;
+mod feeder;
+mod group;
+mod kills;
+mod outages;
+mod stage;
+
+/// A number from the environment.
+fn setting(name: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name}={text}"));
+    std::env::var(name).map_or(default, parse)
+}
+
+fn dice() -> fastrand::Rng {
+    fastrand::Rng::with_seed(setting("FLUMEWASM_SEED", 1))
+}

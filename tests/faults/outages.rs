@@ -1,0 +1,83 @@
+//! The broker goes away under a running agent, which is reloaded meanwhile.
+
+use flumewasm_harness::Scratch;
+
+use crate::agent::{Agent, await_changes};
+use crate::audit::Audit;
+use crate::feeder::Feeder;
+use crate::stage::Stage;
+
+/// So that a broker's silence is noticed soon.
+const LOOK_OFTEN: [(&str, &str); 1] = [("topic.metadata.refresh.interval.ms", "1000")];
+
+#[test]
+fn a_broker_that_is_stopped_or_killed_costs_no_event_and_doubles_none() {
+    let stage = Stage::enter("restart");
+    let mut agent = Agent::new(&stage, &stage.source(&[]), "file");
+    let (mut process, feeder) = (agent.start(), stage.feed());
+    stage.await_committed(1000);
+
+    stage.kafka.restart();
+    stage.await_committed(feeder.sent() + 1000);
+
+    stage.kafka.stop();
+    agent.change_everything(&mut process);
+    await_changes(&mut process);
+    stage.kafka.restart();
+    stage.await_committed(feeder.sent() + 1000);
+
+    let sent = feeder.finish();
+    stage.await_committed(sent);
+    assert!(process.stop().contains(&stage.kafka.address));
+    agent.run_once();
+    stage.assert_exactly_once(sent);
+}
+
+#[test]
+fn a_frozen_broker_is_named_and_holds_up_neither_a_reload_nor_a_stop() {
+    let stage = Stage::enter("frozen");
+    let mut agent = Agent::new(&stage, &stage.source(&LOOK_OFTEN), "file");
+    let (mut process, feeder) = (agent.start(), stage.feed());
+    stage.await_committed(1000);
+
+    stage.kafka.freeze();
+    process.wait_for_log(&format!("Kafka at {}", stage.kafka.address));
+    agent.change_everything(&mut process);
+    await_changes(&mut process);
+    stage.kafka.thaw();
+    stage.await_committed(feeder.sent() + 1000);
+
+    stage.kafka.freeze();
+    process.stop();
+    stage.kafka.thaw();
+    let sent = feeder.finish();
+    agent.run_once();
+    stage.assert_exactly_once(sent);
+}
+
+#[test]
+fn the_kafka_sink_loses_nothing_when_it_or_its_broker_is_killed() {
+    let stage = Stage::enter("sink");
+    let (kafka, scratch) = (stage.kafka, Scratch::new());
+    let configuration = format!(
+        "sources.in = {{ type = 'taildir', paths = ['in.log'], channels = ['c'] }}
+        channels.c = {{ type = 'file' }}
+        sinks.out = {{ type = 'kafka', brokers = ['{}'], topic = 'sink', channel = 'c' }}",
+        kafka.address
+    );
+    scratch.write("agent.toml", configuration);
+    let feeder = Feeder::to_file(&scratch.path("in.log"));
+    for round in 0..3 {
+        let mut process = scratch.start(&["run", "agent.toml"]);
+        if round == 1 {
+            kafka.restart();
+        }
+        let sent = feeder.sent() as usize;
+        process.wait_until("it has caught up", || kafka.consume("sink").len() > sent);
+        process.kill();
+    }
+    let sent = feeder.finish();
+    scratch.run(&["run", "agent.toml", "--once"]).succeeds();
+    let audit = Audit::of(&kafka.values("sink"), sent);
+    assert_eq!((audit.lost, audit.torn), (0, 0));
+}
