@@ -1,17 +1,20 @@
 //! Commits offsets under this agent's id, one commit at a time so that none overtakes another.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::partition::{self, Partition};
-use super::session::Session;
+use super::session::{STEP, Session};
 use crate::client::REQUEST_TIME;
 
 /// How long sinks get to publish before a partition is given up regardless.
 const SETTLE_TIME: Duration = Duration::from_secs(30);
+
+/// How long a last commit is tried again while the group is changing.
+const REBALANCE_TIME: Duration = Duration::from_secs(10);
 
 /// Whether a commit failed only because the group is changing, which is no fault.
 pub(super) fn is_rebalance(error: &anyhow::Error) -> bool {
@@ -43,12 +46,7 @@ impl Session<'_> {
             return;
         }
         let settled = self.intake.settle(SETTLE_TIME);
-        // If the commit under way fails, its offsets are sent again.
-        let committed = match self.await_commit(REQUEST_TIME) {
-            Some(_) => self.send_settled().and_then(|()| self.confirm_commit()),
-            None => Err(anyhow::anyhow!("no answer")),
-        };
-        let cause = match committed {
+        let cause = match self.commit_settled() {
             Err(error) => format!("its offsets could not be committed ({error:#})"),
             Ok(()) if !settled => "its sinks have not published everything".into(),
             Ok(()) => return,
@@ -57,6 +55,21 @@ impl Session<'_> {
         tracing::warn!(
             "source `{name}` gives up partitions though {cause}: another agent may repeat some events"
         );
+    }
+
+    /// Commits all that has settled. librdkafka does not retry what a changing group refuses.
+    fn commit_settled(&mut self) -> Result<()> {
+        // If the commit under way fails, its offsets are sent again.
+        drop(self.await_commit(REQUEST_TIME).context("no answer")?);
+        let began = Instant::now();
+        loop {
+            match self.send_settled().and_then(|()| self.confirm_commit()) {
+                Err(error) if is_rebalance(&error) && began.elapsed() < REBALANCE_TIME => {
+                    std::thread::sleep(STEP);
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Commits these offsets and waits for the answer.

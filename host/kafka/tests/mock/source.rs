@@ -223,6 +223,21 @@ fn nothing_is_read_until_the_claim_is_committed() {
 }
 
 #[test]
+fn the_last_commit_is_tried_again_while_the_group_is_changing() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..1);
+    let recorder = Recorder::new();
+    let running = start(&settings(&cluster), &recorder);
+    eventually("one arrives", || recorder.bodies().len() == 1);
+    let changing = RDKafkaRespErr::RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS;
+    cluster.request_errors(RDKafkaApiKey::OffsetCommit, &[changing; 15]);
+    produce_numbers(&cluster, 1..2);
+    eventually("another arrives", || recorder.bodies().len() == 2);
+    drop(running);
+    assert_eq!(committed(&cluster).0, Offset::Offset(2));
+}
+
+#[test]
 fn a_full_channel_pauses_fetching_yet_lag_is_measured_and_nothing_is_lost() {
     let cluster = cluster(&["t"], 1);
     produce_numbers(&cluster, 0..1);
