@@ -14,6 +14,11 @@ const QUICK_BEAT: (&str, &str) = ("heartbeat.interval.ms", "200");
 /// No living member expires, however busy the machine.
 const LONG_SESSION: (&str, &str) = ("session.timeout.ms", "45000");
 
+#[track_caller]
+fn leave(mut process: Process) {
+    assert!(!process.stop().contains("gives up partitions"));
+}
+
 /// Three agents come, go and are reloaded. One has a memory channel, and publishes only when it
 /// must give up partitions.
 fn churn(name: &'static str, properties: &[(&str, &str)]) {
@@ -33,16 +38,13 @@ fn churn(name: &'static str, properties: &[(&str, &str)]) {
         let (chosen, other) = (step / 3, (step / 3 + dice.usize(1..3)) % 3);
         agents[other].change(processes[other].as_mut().unwrap());
         match step % 3 {
-            0 => drop(processes[chosen].take().unwrap().stop()),
+            0 => leave(processes[chosen].take().unwrap()),
             1 => processes[chosen] = Some(agents[chosen].start()),
             _ => agents[chosen].change_everything(processes[chosen].as_mut().unwrap()),
         }
     }
     let sent = feeder.finish();
-    processes
-        .iter_mut()
-        .flatten()
-        .for_each(|it| drop(it.stop()));
+    processes.into_iter().flatten().for_each(leave);
     agents.iter().for_each(Agent::run_once);
     stage.assert_exactly_once(sent);
 }

@@ -1,9 +1,10 @@
 //! The broker goes away under a running agent, which is reloaded meanwhile.
 
 use flumewasm_harness::Scratch;
+use flumewasm_harness::kafka::Record;
 
 use crate::agent::{Agent, await_changes};
-use crate::audit::Audit;
+use crate::audit::{Audit, event};
 use crate::feeder::Feeder;
 use crate::stage::Stage;
 
@@ -14,20 +15,29 @@ const LOOK_OFTEN: [(&str, &str); 1] = [("topic.metadata.refresh.interval.ms", "1
 fn a_broker_that_is_stopped_or_killed_costs_no_event_and_doubles_none() {
     let stage = Stage::enter("restart");
     let mut agent = Agent::new(&stage, &stage.source(&[]), "file");
-    let (mut process, feeder) = (agent.start(), stage.feed());
-    stage.await_committed(1000);
+    let (mut process, mut sent) = (agent.start(), 0);
+    // With Kafka's own producer: librdkafka's may stall for good across a restart, and the feeder,
+    // unlike the sink, cannot replace it without doubling events.
+    let mut send = || {
+        let numbers = sent..sent + 20_000;
+        sent = numbers.end;
+        let record = |number| Record::new(event(number)).keyed(number.to_string());
+        stage.kafka.produce(stage.name, numbers.map(record));
+        sent
+    };
+    stage.await_committed(send());
 
+    send();
     stage.kafka.restart();
-    stage.await_committed(feeder.sent() + 1000);
+    stage.await_committed(send());
 
+    send();
     stage.kafka.stop();
     agent.change_everything(&mut process);
     await_changes(&mut process);
     stage.kafka.restart();
-    stage.await_committed(feeder.sent() + 1000);
+    stage.await_committed(send());
 
-    let sent = feeder.finish();
-    stage.await_committed(sent);
     assert!(process.stop().contains(&stage.kafka.address));
     agent.run_once();
     stage.assert_exactly_once(sent);
