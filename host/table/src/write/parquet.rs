@@ -25,6 +25,13 @@ const EPOCH_DAY: i64 = 2_440_588;
 /// Values go to the encoder in whole rows of about this many bytes, which bounds a page.
 const BATCH_BYTES: usize = 16 << 10;
 
+/// Hive 2 ignores the statistics of a file whose writer is not named in this form.
+const CREATED_BY: &str = concat!(
+    "flumewasm version ",
+    env!("CARGO_PKG_VERSION"),
+    " (build 0)"
+);
+
 /// Tells Hive 3.1.2 and later to read dates and timestamps as they are. Older ones do so for any
 /// file that parquet-mr did not write.
 const HIVE_METADATA: [(&str, &str); 3] = [
@@ -62,6 +69,7 @@ impl<W: Write + Send> ParquetFile<W> {
         let metadata =
             HIVE_METADATA.map(|(key, value)| KeyValue::new(key.into(), value.to_owned()));
         let properties = WriterProperties::builder()
+            .set_created_by(CREATED_BY.into())
             .set_compression(match compression {
                 Compression::None => basic::Compression::UNCOMPRESSED,
                 Compression::Zlib => basic::Compression::GZIP(GzipLevel::default()),
