@@ -140,7 +140,12 @@ impl Intent {
                     let why = format!("the metastore has forgotten transaction {id}, and {error}");
                     return Ok(Outcome::Unknown(why));
                 }
-                found => found?,
+                found => found.inspect(|found| {
+                    let (place, rows) = (&self.place, if *found { "has" } else { "lacks" });
+                    tracing::info!(
+                        "the metastore has forgotten transaction {id}; {place} {rows} its rows"
+                    );
+                })?,
             },
         };
         match visible {
@@ -154,15 +159,11 @@ impl Intent {
 mod tests {
     use super::*;
 
-    const FIRST: &str = concat!(
-        r#"{"hive-1":{"place":"db.t/d=1","directory":"hdfs://ns/t/d=1","from":".a","#,
-        r#""to":"delta_0000002_0000002","commit":{"transaction":7,"write_id":2,"#,
-        r#""owner":"host/mark","keyed_rows":true}}}"#
-    );
+    const FIRST: &str = include_str!("../fixtures/intents-1.jsonl");
 
     #[test]
     fn the_first_format_of_intents_is_pinned() {
-        let intent = Intent {
+        let delta = Intent {
             place: "db.t/d=1".into(),
             directory: "hdfs://ns/t/d=1".into(),
             from: ".a".into(),
@@ -174,13 +175,21 @@ mod tests {
                 keyed_rows: true,
             }),
         };
-        assert_eq!(Intent::decode(FIRST.as_bytes()), Some(intent.clone()));
-        assert_eq!(intent.encode().unwrap(), FIRST.as_bytes());
+        let file = Intent {
+            to: "events-a.orc".into(),
+            commit: None,
+            ..delta.clone()
+        };
+        let stored: Vec<&[u8]> = FIRST.lines().map(str::as_bytes).collect();
+        for (index, intent) in [delta, file].into_iter().enumerate() {
+            assert_eq!(Intent::decode(stored[index]), Some(intent.clone()));
+            assert_eq!(intent.encode().unwrap(), stored[index]);
+        }
     }
 
     #[test]
     fn an_intent_of_another_version_or_sink_is_not_taken_for_ours() {
-        let later = FIRST.replace("hive-1", "hive-2");
+        let later = FIRST.lines().next().unwrap().replace("hive-1", "hive-2");
         assert_eq!(Intent::decode(later.as_bytes()), None);
         assert_eq!(Intent::decode(b"\x01abc"), None);
     }

@@ -58,6 +58,8 @@ const SITE: &[(&str, &str)] = &[
     ("hive.vectorized.execution.enabled", "true"),
     ("hive.stats.column.autogather", "false"),
     ("hive.cbo.enable", "false"),
+    ("hive.lock.numretries", "20"),
+    ("hive.lock.sleep.between.retries", "1s"),
     ("hive.query.results.cache.enabled", "false"),
     ("hive.fetch.task.conversion", "more"),
     ("hive.fetch.task.conversion.threshold", "-1"),
@@ -81,10 +83,10 @@ const OPENED: &[&str] = &[
 ];
 
 fn launch(release: Release, options: &Options, home: &Path) -> Console {
-    let service = match release {
-        Release::Two => "hive2",
-        Release::Three => "hive3",
-        Release::Four => "hive4",
+    let (service, main) = match release {
+        Release::Two => ("hive2", "Launcher"),
+        Release::Three => ("hive3", "Launcher"),
+        Release::Four => ("hive4", "Warehouse"),
     };
     let logging = root().join("tests/services/hive/log4j2.properties");
     let mut flags = vec![
@@ -101,8 +103,11 @@ fn launch(release: Release, options: &Options, home: &Path) -> Console {
         .map(String::as_str)
         .chain(QUICK_START)
         .collect();
-    let mut command = Classpath::of(service).java(&flags, "Launcher");
-    command.arg(home.join("conf")).args(&options.hadoop_conf);
+    let Classpath(mut path) = Classpath::of(service);
+    for site_files in options.hadoop_conf.iter().chain([&home.join("conf")]) {
+        path = format!("{}:{path}", site_files.display());
+    }
+    let mut command = Classpath(path).java(&flags, main);
     let mut console = Console::spawn(command.current_dir(home), &home.join("hive.log"));
     if let Err(why) = console.answer() {
         panic!("Hive did not start: {why}\n{}", console.process.log());

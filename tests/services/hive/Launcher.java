@@ -5,22 +5,20 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Runs {@link Warehouse} with the given directories of site files on its class path. Hive 2 and 3
- * insist on a URLClassLoader, which the JDK's own no longer is.
+ * Runs {@link Warehouse} for Hive 2 and 3, which insist on a URLClassLoader. The JDK's own loader
+ * no longer is one.
  */
 public final class Launcher {
   private Launcher() {}
 
-  public static void main(String[] directories) throws Exception {
-    List<String> entries = new ArrayList<>(List.of(directories));
-    entries.addAll(List.of(System.getProperty("java.class.path").split(File.pathSeparator)));
+  public static void main(String[] arguments) throws Exception {
     List<URL> urls = new ArrayList<>();
-    for (String entry : entries) {
+    for (String entry : System.getProperty("java.class.path").split(File.pathSeparator)) {
       urls.add(new File(entry).toURI().toURL());
     }
     ClassLoader loader =
         new URLClassLoader(urls.toArray(new URL[0]), ClassLoader.getPlatformClassLoader());
     Thread.currentThread().setContextClassLoader(loader);
-    loader.loadClass("Warehouse").getMethod("serve").invoke(null);
+    loader.loadClass("Warehouse").getMethod("main", String[].class).invoke(null, (Object) arguments);
   }
 }

@@ -30,7 +30,7 @@ import org.apache.hadoop.hive.ql.session.SessionState;
 public final class Warehouse {
   private Warehouse() {}
 
-  public static void serve() {
+  public static void main(String[] arguments) {
     PrintStream answers = System.out;
     System.setOut(System.err);
     try {

@@ -4,8 +4,10 @@ import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.HiveMetaStore.HMSHandler;
 import org.apache.hadoop.hive.metastore.IHMSHandler;
 import org.apache.hadoop.hive.metastore.MetaStoreThread;
+import org.apache.hadoop.hive.metastore.ObjectStore;
 import org.apache.hadoop.hive.metastore.RetryingHMSHandler;
 import org.apache.hadoop.hive.metastore.TUGIBasedProcessor;
+import org.apache.hadoop.hive.metastore.model.MPartitionColumnStatistics;
 import org.apache.hadoop.hive.metastore.security.TUGIContainingTransport;
 import org.apache.hadoop.hive.metastore.txn.TxnDbUtil;
 import org.apache.hadoop.hive.metastore.txn.TxnUtils;
@@ -44,6 +46,11 @@ final class Release {
   }
 
   static void compact(HiveConf conf) throws Exception {
+    // Tables are made on first use, and the worker reads this one by plain SQL.
+    ObjectStore store = new ObjectStore();
+    store.setConf(conf);
+    store.getPersistenceManager().newQuery(MPartitionColumnStatistics.class).execute();
+    store.shutdown();
     for (MetaStoreThread step : new MetaStoreThread[] {new Worker(), new Cleaner()}) {
       step.setConf(conf);
       step.init(new AtomicBoolean(true), new AtomicBoolean());

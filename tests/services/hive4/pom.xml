@@ -12,6 +12,10 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-runtime</artifactId><version>3.4.1</version>
     </dependency>
+    <!-- For reading from DataNodes that encrypt. -->
+    <dependency>
+      <groupId>org.bouncycastle</groupId><artifactId>bcprov-jdk18on</artifactId><version>1.82</version>
+    </dependency>
     <!-- For one exception class, which the client's jars lack. -->
     <dependency>
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs</artifactId><version>3.4.1</version>

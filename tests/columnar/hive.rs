@@ -1,0 +1,324 @@
+//! Hive's and ORC's own classes read our files, convert fields and hash buckets as we do.
+
+use std::path::Path;
+
+use flumewasm_config::model::table::{RowSource, Rows};
+use flumewasm_harness::java::{Classpath, Console, QUICK_START};
+use flumewasm_table::{
+    BucketVersion, Compression, Format, Parser, Row, Schema, TextFormat, Timestamp, Type, Value,
+    bucket,
+};
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use tempfile::TempDir;
+
+use crate::random::Random;
+use crate::{COMPRESSIONS, hex, write};
+
+const ESCAPED: [(&str, &str); 2] = [("field.delim", ","), ("escape.delim", "\\")];
+
+struct Hive {
+    console: Console,
+    dir: TempDir,
+}
+
+impl Hive {
+    /// Starts in a zone other than UTC, which must make no difference.
+    fn start(service: &str) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let options = [
+            "-Duser.timezone=Asia/Kolkata",
+            "--add-opens=java.base/java.net=ALL-UNNAMED",
+            "--add-opens=java.base/java.nio=ALL-UNNAMED",
+        ];
+        let mut java =
+            Classpath::of(service).java(&[&QUICK_START[..], &options].concat(), "Readers");
+        Self {
+            console: Console::spawn(&mut java, &dir.path().join("log")),
+            dir,
+        }
+    }
+
+    fn ask(&mut self, command: &str, schema: &Schema, properties: &[(&str, &str)]) -> Vec<String> {
+        let columns = schema.columns().iter();
+        let (names, types): (Vec<_>, Vec<_>) =
+            columns.map(|c| (&*c.name, c.kind.to_string())).unzip();
+        let mut line = format!(
+            "{command}\tcolumns\t{}\tcolumns.types\t{}",
+            names.join(","),
+            types.join(":")
+        );
+        line.extend(
+            properties
+                .iter()
+                .map(|(name, value)| format!("\t{name}\t{value}")),
+        );
+        self.console.ask(&line)
+    }
+
+    fn reads_back(&mut self, schema: &Schema, format: &Format, groups: &[Vec<Row>]) {
+        let name = match format {
+            Format::Text(_) => "text",
+            Format::Parquet(_) => "parquet",
+            _ => "orc",
+        };
+        let file = tempfile::Builder::new()
+            .prefix(name)
+            .tempfile_in(&self.dir)
+            .unwrap();
+        write(file.path(), schema, format, groups);
+        let found = self.ask(
+            &format!("read\t{name}\t{}", file.path().display()),
+            schema,
+            &ESCAPED,
+        );
+        assert_eq!(found.len(), groups.iter().flatten().count());
+        let kind = Type::Struct(schema.columns().to_vec());
+        for (row, found) in groups.iter().flatten().zip(found) {
+            let expected = show(&kind, Value::Nested(row.values()));
+            let difference = found
+                .split(", ")
+                .zip(expected.split(", "))
+                .find(|(a, b)| a != b);
+            assert!(
+                found == expected,
+                "{difference:?} in {format:?} of {schema}"
+            );
+        }
+    }
+}
+
+/// Hive's text spells an array or a struct of one NULL or empty value like that value itself.
+fn ambiguous_as_text(kind: &Type, value: Value<'_>) -> bool {
+    let Value::Nested(values) = value else {
+        return false;
+    };
+    let mut within = kind.children().cycle().zip(values.iter());
+    let alone = within.clone().next().filter(|_| values.len() == 1);
+    alone.is_some_and(|(kind, value)| ["null", "x", "[]"].contains(&&*show(kind, value)))
+        || within.any(|(kind, value)| ambiguous_as_text(kind, value))
+}
+
+/// The value as `Readers.java` prints it.
+fn show(kind: &Type, value: Value<'_>) -> String {
+    let clock = |seconds: i64, nanos: u32| {
+        let since = SignedDuration::from_secs(seconds) + SignedDuration::from_nanos(nanos.into());
+        DateTime::constant(1970, 1, 1, 0, 0, 0, 0) + since
+    };
+    match value {
+        Value::Null => "null".into(),
+        Value::Boolean(truth) => truth.to_string(),
+        Value::TinyInt(number) => number.to_string(),
+        Value::SmallInt(number) => number.to_string(),
+        Value::Int(number) => number.to_string(),
+        Value::BigInt(number) => number.to_string(),
+        Value::Float(number) => show(kind, Value::Double(number.into())),
+        Value::Double(number) => hex(&number.to_be_bytes()),
+        Value::Decimal(number) if number.scale == 0 => number.to_string(),
+        Value::Decimal(number) => number
+            .to_string()
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .into(),
+        Value::String(text) | Value::Varchar(text) => format!("x{}", hex(text.as_bytes())),
+        Value::Binary(bytes) => format!("x{}", hex(bytes)),
+        Value::Date(days) => clock(i64::from(days) * 86_400, 0).date().to_string(),
+        Value::Timestamp(time) => clock(time.seconds, time.nanos)
+            .to_string()
+            .replace('T', " "),
+        Value::Nested(values) => {
+            let parts = kind.children().cycle().zip(values.iter());
+            let mut parts: Vec<String> = parts.map(|(kind, value)| show(kind, value)).collect();
+            if matches!(kind, Type::Map(..)) {
+                parts = parts.chunks(2).map(|entry| entry.join("=")).collect();
+                parts.sort();
+            }
+            format!("[{}]", parts.join(", "))
+        }
+    }
+}
+
+/// `narrow` keeps the generator to the times that this Hive reads right in a format.
+fn reads_every_format(
+    service: &str,
+    compressions: &[Compression],
+    narrow: impl Fn(&Format, &mut Random),
+) {
+    let mut hive = Hive::start(service);
+    let property = |name: &str| Some(ESCAPED.iter().find(|pair| pair.0 == name)?.1);
+    let text = Format::Text(TextFormat::from_properties(property).unwrap());
+    for (seed, &compression) in (0..24).zip(compressions.iter().cycle()) {
+        for format in [
+            Format::Orc(compression),
+            Format::Parquet(compression),
+            text.clone(),
+        ] {
+            let mut random = Random::new(seed);
+            narrow(&format, &mut random);
+            let schema = if seed < 4 {
+                Random::every_type()
+            } else {
+                random.schema()
+            };
+            let mut groups = [40, 20].map(|size| random.rows(&schema, size));
+            if format == text {
+                // Column by column, since a wide row is seldom free of ambiguity.
+                for row in groups.iter_mut().flatten() {
+                    let values = schema.columns().iter().zip(row.values().iter());
+                    *row = values
+                        .map(
+                            |(column, value)| match ambiguous_as_text(&column.kind, value) {
+                                true => Value::Null,
+                                false => value,
+                            },
+                        )
+                        .collect();
+                }
+            }
+            hive.reads_back(&schema, &format, &groups);
+        }
+    }
+    assert!(!hive.console.process.log().contains("Ignoring statistics"));
+}
+
+#[test]
+fn hive_4_reads_every_format_and_compression() {
+    reads_every_format("serde4", &COMPRESSIONS, |format, random| {
+        // Hive reads Parquet's timestamps before October 1582 by the Julian calendar.
+        if matches!(format, Format::Parquet(_)) {
+            random.seconds = -12_219_292_800..=Timestamp::MAX.seconds;
+        }
+    });
+}
+
+#[test]
+fn hive_2_reads_every_format_in_the_compressions_it_has() {
+    reads_every_format("serde2", &COMPRESSIONS[..3], |format, random| {
+        // Hive 2 has the Julian calendar and local mean time in the distant past.
+        random.seconds = -700_000_000..=Timestamp::MAX.seconds;
+        // Before 1970, its ORC reader takes a second off for a fraction below a millisecond.
+        random.early_micros = !matches!(format, Format::Orc(_));
+    });
+}
+
+const FIELDS: &str = "|0|-0|+7|007|127|128|-129|32768|2147483647|2147483648|-2147483648|\
+    9223372036854775807|9223372036854775808|1.9|-1.9|.5|5.|.|-|+|-.|1.2.3| 1|1 |\t1|1e2|1E-2|1e|\
+    1e39|1e400|1e-400|0e99|1.5f|1.5D|1_000|0x10|NaN|-NaN|nan|Infinity|-Infinity|inf|null|NULL|\\N|\
+    true|FALSE| true|t|yes|1.005|-1.005|99.994|99.995|0.004|0.005|٣|abc|语言学家|a  b|aGk=|aGk|a|\
+    aGk=x|2024-02-29|2023-02-29|2024-2-9|24-02-29|0001-01-01|9999-12-31|20240229|2024/02/29|\
+    2024-13-01| 2024-02-29 |2024-02-29 10:15:00|2024-02-29 1:2:3|2024-02-29 10:15|\
+    2024-02-29T10:15|2024-02-29T10:15:00|2024-02-29T10:15:00.5|2024-02-29T10:15:00Z|\
+    2024-02-29T10:15:00+08:00|2024-02-29 10:15:00.123456789|2024-02-29 10:15:00.1234567891|\
+    2024-02-29 10:15:00.|2024-02-29 24:00:00|2024-02-29 23:59:60|2024-02-29x|\
+    1969-12-31 23:59:58.5|1700000000000";
+
+/// What we make of each field, and Hive's answer to `command` for it.
+fn offer(hive: &mut Hive, command: &str, kind: &str) -> Vec<(&'static str, Row, String)> {
+    let schema = Schema::parse(&format!("c {kind}")).unwrap();
+    let mut parser = Parser::new(&Rows::new(RowSource::Delimited), &schema).unwrap();
+    let lines: Vec<String> = FIELDS
+        .split('|')
+        .map(|field| hex(field.as_bytes()))
+        .collect();
+    let answers = hive.ask(&format!("{command}\t{}", lines.join(",")), &schema, &[]);
+    assert_eq!(answers.len(), lines.len());
+    let ours = |(field, answer): (&'static str, String)| {
+        let mut row = Row::default();
+        // An unfit field leaves the row empty, which reads as Hive's NULL.
+        let _ = parser.parse(field.as_bytes(), &mut row);
+        (field, row, answer)
+    };
+    FIELDS.split('|').zip(answers).map(ours).collect()
+}
+
+#[test]
+fn delimited_fields_convert_and_hash_as_in_hive_4() {
+    let mut hive = Hive::start("serde4");
+    let hashed = [
+        "boolean",
+        "tinyint",
+        "smallint",
+        "int",
+        "bigint",
+        "float",
+        "double",
+        "string",
+        "varchar(3)",
+        "char(3)",
+        "date",
+    ];
+    let mut differences = Vec::new();
+    for kind in hashed
+        .into_iter()
+        .chain(["decimal(4,2)", "decimal(38,0)", "binary", "timestamp"])
+    {
+        for (field, row, theirs) in offer(&mut hive, "convert", kind) {
+            let ours = show(&kind.parse().unwrap(), row.values().get(0));
+            // Hive 4.0 makes NULL of a timestamp with no time; later versions take midnight.
+            let midnight =
+                kind == "timestamp" && !field.contains(':') && ours.ends_with(" 00:00:00");
+            if ours != theirs && !midnight {
+                differences.push(format!("{kind} {field:?}: ours {ours}, Hive's {theirs}"));
+            }
+        }
+    }
+    for kind in hashed {
+        for (field, row, theirs) in offer(&mut hive, "hash", kind) {
+            let ours = [BucketVersion::V1, BucketVersion::V2]
+                .map(|version| bucket(&row, &[0], version, 1 << 31));
+            let theirs = theirs
+                .split(' ')
+                .map(|hash| (hash.parse::<i32>().unwrap() & i32::MAX) as u32);
+            if !theirs.eq(ours) {
+                differences.push(format!("{kind} {field:?} hashes differently"));
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+}
+
+#[test]
+fn orc_statistics_are_those_of_orcs_own_writer() {
+    let mut hive = Hive::start("serde4");
+    let mut random = Random::new(1);
+    random.seconds = -700_000_000..=Timestamp::MAX.seconds;
+    let mut compared = 0;
+    for (number, column) in Random::every_type().columns().iter().enumerate() {
+        let schema = Schema::parse(&format!("c {}", column.kind)).unwrap();
+        let mut groups = [30, 30].map(|size| random.rows(&schema, size));
+        // For NaN and long text the two writers choose different bounds.
+        let plain = |row: &Row| {
+            Some(format!("{row:?}")).is_some_and(|text| !text.contains("NaN") && text.len() < 1000)
+        };
+        groups.iter_mut().for_each(|rows| rows.retain(plain));
+        let [ours, theirs] =
+            ["ours", "theirs"].map(|name| hive.dir.path().join(format!("{name}{number}")));
+        write(&ours, &schema, &Format::Orc(Compression::Zlib), &groups);
+        hive.console.ask(&format!(
+            "rewrite\t{}\t{}",
+            ours.display(),
+            theirs.display()
+        ));
+        let mut statistics =
+            |path: &Path| hive.console.ask(&format!("statistics\t{}", path.display()));
+        let (ours, theirs) = (statistics(&ours), statistics(&theirs));
+        assert_eq!(ours.len(), theirs.len());
+        let columns = ours.len() / 3;
+        for (line, (ours, expected)) in ours.iter().zip(&theirs).enumerate() {
+            // Java loses a sum that overflows on the way, and then the file's sum is not sound.
+            let mut this_and_later = theirs[line..].iter().step_by(columns);
+            let rounded_by_java = column.kind.to_string().contains("(38,38)");
+            if rounded_by_java || this_and_later.any(|line| line.ends_with("null")) {
+                assert_eq!(
+                    ours.split(" sum ").next(),
+                    expected.split(" sum ").next(),
+                    "{schema}"
+                );
+            } else {
+                assert_eq!(ours, expected, "{schema}");
+            }
+            compared += 1;
+        }
+    }
+    assert!(compared > 500);
+}

@@ -1,0 +1,72 @@
+//! Real metastores, HDFS and Kafka, with Hive's SQL as the reader: `cargo xtask test hive`.
+
+mod agent;
+mod faults;
+mod kerberos;
+mod pipelines;
+mod relay;
+mod servers;
+mod tables;
+mod transactions;
+
+/// Makes a test of each function. Tests run in the order of their names, so a release starts once.
+macro_rules! tests_on {
+    ($release:ident: $($module:ident::$test:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            use flumewasm_harness::hive::Release;
+            crate::$module::$test(&crate::servers::Servers::take(Release::$release));
+        }
+    )*};
+}
+
+macro_rules! tests_for_every_release {
+    ($release:ident) => {
+        tests_on! { $release:
+            faults::a_commit_that_the_metastore_has_forgotten_is_neither_lost_nor_doubled,
+            faults::a_lost_request_or_reply_at_any_step_lands_each_row_once,
+            faults::kills_and_a_metastore_restart_land_each_kafka_record_once,
+            pipelines::directories_become_partitions_and_a_missing_table_blocks_no_other,
+            pipelines::kafka_records_land_in_their_bucket_and_partition,
+            tables::a_column_added_while_running_is_filled,
+            tables::a_partition_value_stays_one_value_whatever_it_holds,
+            tables::a_table_that_cannot_be_filled_is_one_plain_error,
+            tables::every_type_lands_in_every_kind_of_table,
+            tables::statistics_do_not_hide_new_rows,
+            transactions::a_locked_partition_waits_while_others_flow,
+            transactions::rows_of_an_aborted_transaction_are_written_again,
+            transactions::a_trickle_is_one_transaction_that_is_kept_alive_and_ends_at_the_stop,
+        }
+    };
+}
+
+mod hive2 {
+    tests_for_every_release!(Two);
+    tests_on! { Two:
+        faults::the_next_metastore_takes_over_and_events_wait_while_none_answers,
+        pipelines::clicks_fill_the_eleven_column_table,
+        pipelines::large_rows_in_large_batches_take_bounded_memory,
+        pipelines::the_flume_file_of_the_kafka_pipeline_fills_the_table,
+        tables::a_partition_that_may_not_be_created_waits_while_others_flow,
+        tables::fields_are_picked_by_name_and_by_expression,
+        tables::unfit_rows_become_dead_letters_that_name_column_and_value,
+    }
+}
+
+mod hive3 {
+    tests_for_every_release!(Three);
+}
+
+mod hive4 {
+    tests_for_every_release!(Four);
+    tests_on! { Four:
+        transactions::agents_that_share_a_table_leave_each_others_work_alone,
+    }
+}
+
+/// As Hive's `crc32` function.
+fn crc(text: &str) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(text.as_bytes());
+    crc.sum()
+}

@@ -1,0 +1,94 @@
+//! A network between an agent and the test's metastore, which fails at a chosen call.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use flumewasm_harness::eventually;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// The metastore never hears the call.
+    Request,
+    /// It performs the call, and the agent never hears so.
+    Reply,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Up,
+    Awaiting(&'static str, Loss),
+    Down,
+}
+
+pub struct Relay {
+    pub address: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Relay {
+    pub fn to(port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self {
+            address: format!("thrift://{}", listener.local_addr().unwrap()),
+            state: Arc::new(Mutex::new(State::Up)),
+        };
+        let state = relay.state.clone();
+        thread::spawn(move || {
+            for agent in listener.incoming().flatten() {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else {
+                    continue;
+                };
+                let [up, down] = [[&agent, &server], [&server, &agent]]
+                    .map(|ends| ends.map(|end| end.try_clone().unwrap()));
+                for (ends, carried) in [(up, Loss::Request), (down, Loss::Reply)] {
+                    let state = state.clone();
+                    thread::spawn(move || carry(ends, carried, &state));
+                }
+            }
+        });
+        relay
+    }
+
+    fn set(&self, state: State) {
+        *self.state.lock().unwrap() = state;
+    }
+
+    /// Goes down at the next call of `method`.
+    pub fn fail_at(&self, method: &'static str, loss: Loss) {
+        self.set(State::Awaiting(method, loss));
+    }
+
+    #[track_caller]
+    pub fn wait_until_down(&self) {
+        eventually("the call is made", || {
+            *self.state.lock().unwrap() == State::Down
+        });
+    }
+
+    pub fn mend(&self) {
+        self.set(State::Up);
+    }
+}
+
+fn carry([mut from, mut to]: [TcpStream; 2], carried: Loss, state: &Mutex<State>) {
+    let mut buffer = vec![0; 1 << 16];
+    to.set_nodelay(true).ok();
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        let bytes = &buffer[..count];
+        let mut state = state.lock().unwrap();
+        if let State::Awaiting(method, loss) = *state {
+            // Either kind of message begins with four bytes, then a length and the method's name.
+            let name = [&(method.len() as u32).to_be_bytes(), method.as_bytes()].concat();
+            if loss == carried && bytes.get(4..4 + name.len()) == Some(&name) {
+                *state = State::Down;
+            }
+        }
+        if *state == State::Down || to.write_all(bytes).is_err() {
+            break;
+        }
+    }
+    from.shutdown(Shutdown::Both).ok();
+    to.shutdown(Shutdown::Both).ok();
+}

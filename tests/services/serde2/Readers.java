@@ -1,0 +1,1 @@
+../serde4/Readers.java
