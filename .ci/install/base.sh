@@ -4,11 +4,11 @@ set -euo pipefail
 
 as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
-packages=(make perl shellcheck chromium fonts-dejavu-core dpkg-dev util-linux bsdutils)
+packages=(shellcheck chromium fonts-dejavu-core dpkg-dev)
 command -v javac >/dev/null || packages+=(default-jdk-headless)
 command -v mvn >/dev/null || packages+=(maven)
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade "${packages[@]}"
 
 # Unpacked, since installing the package would enable a server.
 if ! command -v promtool >/dev/null; then
