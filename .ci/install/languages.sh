@@ -41,10 +41,10 @@ install_rust() {
 }
 
 jobs=()
-for language in c python js rust; do
-  "install_$language" &
-  jobs+=($!)
-done
+install_c & jobs+=($!)
+install_python & jobs+=($!)
+install_js & jobs+=($!)
+install_rust & jobs+=($!)
 status=0
 for job in "${jobs[@]}"; do
   wait "$job" || status=1
