@@ -135,15 +135,28 @@ fn every_link_within_the_manual_leads_to_a_file() {
 #[test]
 fn every_test_that_the_guarantees_cite_exists() {
     let scratch = Scratch::new();
-    let files = [scratch.files(root().join("tests")), scratch.files(root().join("host"))].concat();
-    let sources = files.iter().filter(|file| file.extension().is_some_and(|it| it == "rs"));
-    let code: String = sources.map(|file| fs::read_to_string(file).unwrap()).collect();
+    let files = [
+        scratch.files(root().join("tests")),
+        scratch.files(root().join("host")),
+    ]
+    .concat();
+    let sources = files
+        .iter()
+        .filter(|file| file.extension().is_some_and(|it| it == "rs"));
+    let code: String = sources
+        .map(|file| fs::read_to_string(file).unwrap())
+        .collect();
 
     let page = fs::read_to_string(root().join("docs/guarantees.md")).unwrap();
     let quoted = page.split('`').skip(1).step_by(2);
-    let cited: Vec<&str> = quoted.filter(|text| text.matches('_').count() > 3).collect();
+    let cited: Vec<&str> = quoted
+        .filter(|text| text.matches('_').count() > 3)
+        .collect();
     assert!(cited.len() > 20);
     for test in cited {
-        assert!(code.contains(&format!("fn {test}(")), "there is no test {test}");
+        assert!(
+            code.contains(&format!("fn {test}(")),
+            "there is no test {test}"
+        );
     }
 }

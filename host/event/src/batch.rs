@@ -50,6 +50,7 @@ pub struct Parts {
 #[error("{0}")]
 pub struct Malformed(pub &'static str);
 
+#[inline]
 fn span(ends: &[u32], index: usize) -> Range<usize> {
     let start = index.checked_sub(1).map_or(0, |before| ends[before]);
     start as usize..ends[index] as usize
@@ -110,6 +111,7 @@ impl Columns {
     }
 
     /// The headers added since the last event was finished.
+    #[inline]
     fn open_headers(&self) -> Range<usize> {
         self.header_ends.last().map_or(0, |&end| end as usize)..self.text_ends.len() / 2
     }

@@ -178,6 +178,7 @@ impl Verdict<'_> {
 }
 
 impl Change<'_> {
+    #[inline]
     fn apply(&self, event: Event<'_>, output: &mut Batch) {
         for entry in self.entries.clone() {
             if self.inherits_headers {
