@@ -155,6 +155,16 @@ fn a_flipped_byte_costs_its_batch_and_is_reported() {
 }
 
 #[test]
+fn an_agent_that_meets_damage_names_the_file_and_still_stops_when_told() {
+    let scratch = backlog();
+    let second = segments(&scratch).remove(1);
+    fs::write(&second, "").unwrap();
+    let mut agent = scratch.start(RUN);
+    agent.wait_for_log(&second.file_name().unwrap().to_string_lossy());
+    agent.stop();
+}
+
+#[test]
 fn a_missing_segment_costs_only_its_own_events() {
     let scratch = backlog();
     let second = segments(&scratch).remove(1);

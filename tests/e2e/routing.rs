@@ -208,3 +208,29 @@ fn a_stuck_optional_memory_channel_does_not_keep_positions_from_moving() {
     });
     assert_eq!(scratch.lines("out"), numbered(0..100));
 }
+
+#[test]
+fn the_load_balancing_selector_deals_events_out_in_turn() {
+    let scratch = forked(
+        r#"selector = { type = "load-balancing" }"#,
+        r#"type = "file""#,
+    );
+    scratch.write("in.log", "a\nb\nc\n");
+    scratch.run(ONCE).succeeds();
+    assert_eq!(scratch.lines("out"), ["a", "c"]);
+    assert_eq!(scratch.lines("out2"), ["b"]);
+}
+
+#[test]
+fn a_directory_that_a_shared_log_leaves_unused_is_named() {
+    let scratch = forked("", "type = \"file\"\ndir = \"first\"");
+    let config = std::fs::read_to_string(scratch.path("agent.toml")).unwrap();
+    scratch.write(
+        "agent.toml",
+        config.replace("[channels.spool]", "[channels.spool]\ndir = \"second\""),
+    );
+    scratch
+        .run(ONCE)
+        .succeeds()
+        .says("second: channels that share a source share a log");
+}

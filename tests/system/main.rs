@@ -2,4 +2,5 @@
 
 mod full_disk;
 mod monitoring;
+mod ownership;
 mod packages;

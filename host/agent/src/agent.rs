@@ -300,7 +300,8 @@ impl Agent {
         let outcomes = Replay::queued(&self.dir).map(|queued| queued.iter().map(replay).collect());
         for outcome in outcomes.unwrap_or_else(|error| vec![Err(error)]) {
             match outcome {
-                Ok(replayed) => tracing::info!("{replayed}"),
+                Ok(replayed) if replayed.left.is_empty() => tracing::info!("{replayed}"),
+                Ok(replayed) => tracing::warn!("{replayed}; ask for the replay of those again"),
                 Err(error) => tracing::error!("dead letters were not replayed: {error:#}"),
             }
         }

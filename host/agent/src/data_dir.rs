@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -107,6 +108,18 @@ impl DataDir {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// What another user wrote here, root included, the agent could not open again.
+    pub(crate) fn ensure_ours(&self) -> anyhow::Result<()> {
+        let us = rustix::process::geteuid().as_raw();
+        let owner = fs::metadata(self.0.join(LAYOUT_FILES[0])).map_or(us, |file| file.uid());
+        ensure!(
+            owner == us,
+            "{} belongs to user {owner}; run this as that user, as with `sudo -u '#{owner}'`",
+            self.0.display()
+        );
+        Ok(())
     }
 
     pub(crate) fn layout(&self) -> anyhow::Result<Layout> {

@@ -104,6 +104,7 @@ impl std::fmt::Display for Replayed {
 impl Replay {
     /// Has the agent do this at its next start.
     pub fn queue(&self, dir: &DataDir) -> anyhow::Result<()> {
+        dir.ensure_ours()?;
         let mut queued = Self::queued(dir)?;
         queued.push(self.clone());
         dir.save(QUEUED, &queued)

@@ -34,6 +34,7 @@ impl Store {
     }
 
     pub(crate) fn open_for(dir: &DataDir, topology: Option<&Topology>) -> anyhow::Result<Self> {
+        dir.ensure_ours()?;
         let Some(lock) = try_lock(dir.path())? else {
             bail!(
                 "another agent is using {}; stop it, or pass a different --data-dir",
@@ -124,6 +125,18 @@ impl Store {
         let mut layout = self.layout.clone();
         for cluster in topology.clusters() {
             let log = self.choose_log(&mut layout, &cluster, pinned)?;
+            for channel in &cluster.channels {
+                let own = &topology.channels[channel].dir;
+                if let (Some(own), Some(shared)) = (own, &cluster.dir)
+                    && own != shared
+                {
+                    tracing::warn!(
+                        "channel `{channel}` is kept under {}, not {}: channels that share a source share a log",
+                        shared.display(),
+                        own.display()
+                    );
+                }
+            }
             layout.channels.extend(
                 cluster
                     .channels
