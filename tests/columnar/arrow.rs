@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use flumewasm_harness::{cache_dir, root};
+use flumewasm_harness::pipeline::{ONCE, config};
+use flumewasm_harness::{Scratch, cache_dir, root};
 use flumewasm_table::{Acid, AcidLayout, Compression, Format, Row, Schema, Timestamp, Type, Value};
 use serde_json::{Value as Json, json};
 
@@ -414,5 +415,31 @@ fn transactional_files_number_their_rows_and_index_their_stripes() {
         );
         assert_eq!(metadata["hive.acid.stats"], "3,0,0");
         assert_eq!(metadata["hive.acid.version"], version);
+    }
+}
+
+#[test]
+fn the_file_sink_lands_compressed_rows_and_sets_aside_one_that_does_not_fit() {
+    for (format, compression) in [("orc", "zstd"), ("parquet", "snappy")] {
+        let scratch = Scratch::new();
+        let sink = format!(
+            r#"format = "{format}"
+compression = "{compression}"
+rows = {{ from = "json", columns = "id bigint, name string" }}"#
+        );
+        scratch.write("agent.toml", config("", "", &sink).replace("100ms", "1h"));
+        let lines = [r#"{"id":1,"name":"茶"}"#, r#"{"id":"x"}"#, r#"{"id":3}"#];
+        scratch.write("in.log", lines.join("\n") + "\n");
+        scratch
+            .run(ONCE)
+            .succeeds()
+            .says("2 delivered, 1 dead-lettered");
+
+        let [file] = &read(&scratch.published("out"))[..] else {
+            panic!("one file is published");
+        };
+        assert_eq!(file["type"], "struct<id:int64,name:string>");
+        assert_eq!(file["rows"], json!([[1, "茶"], [3, null]]));
+        assert_eq!(file["compression"], compression.to_uppercase());
     }
 }
