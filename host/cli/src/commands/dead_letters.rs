@@ -222,7 +222,8 @@ fn every_letter(dir: &DataDir) -> anyhow::Result<Selection> {
 
 fn in_a_line(log: &str, stored: &StoredLetter) -> String {
     let ((kind, name), letter) = (stage(stored), &stored.letter);
-    let reason = letter.reason.lines().next().unwrap_or_default();
+    // After a trap, the second line is what the plugin itself said.
+    let reason = Vec::from_iter(letter.reason.lines().take(2)).join(" | ");
     let (id, at) = (id(log, stored), output::time(stored.at_ms));
     one_line(&format!(
         "{id}  {at}  {kind} {name}  {}@{}  {reason}",
