@@ -79,6 +79,19 @@ fn the_copy_of_a_truncated_file_adds_only_unread_lines() {
 }
 
 #[test]
+fn a_copy_is_known_though_its_truncated_original_was_renamed_as_well() {
+    let site = tailing("app.log*", "");
+    site.write("app.log", text(&numbered(0..100)));
+    assert_eq!(site.once(), numbered(0..100));
+    site.append("app.log", text(&numbered(100..110)));
+    fs::copy(site.path("app.log"), site.path("app.log.2")).unwrap();
+    site.write("app.log", text(&numbered(110..120)));
+    site.rename("app.log", "app.log.1");
+    site.write("app.log", text(&numbered(120..130)));
+    assert_eq!(site.once(), numbered(100..130));
+}
+
+#[test]
 fn a_half_written_line_waits_and_an_unterminated_one_arrives_after_rotation() {
     let site = tailing("app.log", "");
     site.write("app.log", "first\nhel");
@@ -236,4 +249,14 @@ fn torn_writes_chains_of_renames_and_kills_lose_and_repeat_nothing() {
     agent.kill();
     site.once();
     assert!(site.sorted_events() == expected);
+}
+
+#[test]
+fn a_line_with_too_many_headers_is_a_dead_letter() {
+    let headers = Vec::from_iter((0..1025).map(|n| format!("h{n} = ''"))).join(", ");
+    let group = format!("{{ dir = '.', pattern = 'app.log', headers = {{ {headers} }} }}");
+    let site = Site::new(&format!("type = 'taildir'\ngroups = [{group}]"));
+    site.write("app.log", "line\n");
+    assert_eq!(site.once(), NOTHING);
+    assert_eq!(site.letter("1025 headers")["body"], "line");
 }

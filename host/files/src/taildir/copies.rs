@@ -108,7 +108,13 @@ impl Tailer<'_> {
             "{path:?} was truncated; reading it from its beginning"
         );
 
-        let (copy, mark, stamp, copy_path) = (siblings.named_after(&path).into_iter())
+        let mut candidates = siblings.named_after(&path);
+        if old.rotated {
+            // It may have been copied under its earlier name, which a new file has taken since.
+            let earlier = originals(&path).filter(|name| name.is_file());
+            candidates.extend(earlier.flat_map(|name| siblings.named_after(&name)));
+        }
+        let (copy, mark, stamp, copy_path) = (candidates.into_iter())
             .filter_map(|path| self.inheritance(id, &old, path))
             .max_by_key(|(copy, _, stamp, _)| (stamp.modified, *copy))?;
         let file = self.files.entry(copy).or_insert_with(|| {
