@@ -8,7 +8,7 @@ use std::time::Duration;
 use flumewasm_harness::Scratch;
 use flumewasm_harness::agent::binary;
 use flumewasm_harness::pipeline::{ONCE, RUN, config, numbered};
-use flumewasm_harness::plugins::{install, rogue};
+use flumewasm_harness::plugins::{STEP, install, rogue};
 
 const DATA: &str = "flumewasm-data/agent";
 
@@ -228,8 +228,9 @@ fn a_second_agent_is_refused_the_data_directory() {
 #[test]
 fn too_few_descriptors_for_its_files_and_directories_lose_and_double_nothing() {
     let scratch = Scratch::new();
-    let config = config("file-header = \"file\"", "", "");
-    let config = config
+    scratch.install_step("v0");
+    let source = format!("file-header = 'file'\ninterceptors = [{STEP}]");
+    let config = config(&source, "", "")
         .replace("in.log", "in/*.log")
         .replace("file://out", "file://out/%{file}");
     scratch.write("agent.toml", config);
@@ -243,7 +244,7 @@ fn too_few_descriptors_for_its_files_and_directories_lose_and_double_nothing() {
         .args(["-c", r#"ulimit -n 64 && exec "$0" run agent.toml"#])
         .arg(binary());
     let mut agent = scratch.start_command(limited.current_dir(scratch.dir()));
-    agent.hang_up();
+    scratch.swap_step(&mut agent, "v1");
     agent.wait_until("all has landed", || {
         scratch.lines("out").len() >= lines.len()
     });

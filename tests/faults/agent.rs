@@ -1,6 +1,6 @@
 //! An agent that lands a source's events as gzip in HDFS, and outlives its processes.
 
-use flumewasm_harness::plugins::{install, rogue};
+use flumewasm_harness::plugins::STEP;
 use flumewasm_harness::{Process, Scratch, free_port, http};
 
 use crate::stage::Stage;
@@ -22,7 +22,7 @@ impl<'a> Agent<'a> {
     /// Takes the keys of its source, and the type of its channel.
     pub fn new(stage: &'a Stage, source: &str, channel: &'static str) -> Self {
         let scratch = Scratch::new();
-        install(&scratch.path("plugins"), "step", &rogue("v0"));
+        scratch.install_step("v0");
         Self {
             stage,
             scratch,
@@ -49,7 +49,7 @@ impl<'a> Agent<'a> {
         let configuration = format!(
             "[sources.in]
             channels = ['c']
-            interceptors = [{{ plugin = 'step' }}]
+            interceptors = [{STEP}]
             max-event-size = '{max_event_mib}MiB'
             {source}
             [channels.c]
@@ -101,10 +101,7 @@ impl<'a> Agent<'a> {
     pub fn change(&mut self, process: &mut Process) {
         self.changes += 1;
         match self.changes % 3 {
-            1 => {
-                let version = format!("v{}", self.changes % 2);
-                install(&self.scratch.path("plugins"), "step", &rogue(&version));
-            }
+            1 => self.scratch.install_step(&format!("v{}", self.changes % 2)),
             2 => self.roll_count += 1,
             _ => self.max_event_mib = 3 - self.max_event_mib,
         }

@@ -1,4 +1,5 @@
-//! Whatever fails, each line lands exactly once and no temporary stays.
+//! Whatever fails, each line lands exactly once and no temporary stays. A plugin is swapped
+//! in the middle of each kind of fault.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -36,8 +37,9 @@ fn completes(job: &Job<'_>, mut agent: Process, directory: &str) -> String {
 fn an_open_file_goes_on_through_a_failover() {
     let hdfs = Turn::usual();
     let job = Job::new(&hdfs, "hdfs://ns1/failover", BY_COUNT);
-    let (agent, _) = half_written(&job, "/failover");
+    let (mut agent, _) = half_written(&job, "/failover");
     hdfs.fail_over();
+    job.swap(&mut agent);
     job.log(&numbered(LINES / 2..LINES));
     let log = completes(&job, agent, "/failover");
     assert!(!log.contains("sink `out`"), "{log}");
@@ -53,8 +55,11 @@ fn failovers_while_files_are_being_published_double_nothing() {
         agent.wait_until("the round is begun", || {
             hdfs.list("/failovers").len() > round * 20
         });
+        job.scratch.install_step(&format!("v{}", round + 1));
+        agent.hang_up();
         hdfs.fail_over();
     }
+    agent.wait_for_log("`step` swapped");
     job.await_lines(&mut agent, "/failovers", 8000);
     agent.stop();
     job.landed_exactly("/failovers", &numbered(0..8000));
@@ -68,6 +73,7 @@ fn safe_mode_is_named_and_waited_out() {
     hdfs.enter_safe_mode();
     job.log(&numbered(LINES / 2..LINES));
     agent.wait_for_log("safe mode");
+    job.swap(&mut agent);
     hdfs.leave_safe_mode();
     completes(&job, agent, "/safe");
 }
@@ -80,6 +86,7 @@ fn a_name_node_that_stops_is_named_and_retried() {
     hdfs.stop_name_node();
     job.log(&numbered(LINES / 2..LINES));
     agent.wait_for_log(&hdfs.name_nodes[0]);
+    job.swap(&mut agent);
     hdfs.start_name_node();
     completes(&job, agent, "/restart");
 }
@@ -95,6 +102,7 @@ fn a_block_goes_on_when_a_data_node_dies_with_or_without_a_spare() {
         agent.wait_until("it has a block", || {
             hdfs.stop_data_node_of(&temporary, place)
         });
+        job.swap(&mut agent);
         job.log(&numbered(LINES / 2..LINES));
         let log = completes(&job, agent, &directory);
         assert!(!log.contains("sink `out`"), "{log}");
@@ -111,6 +119,7 @@ fn a_file_whose_only_data_node_dies_is_written_again() {
     agent.wait_until("it has a block", || hdfs.stop_data_node_of(&temporary, 0));
     job.log(&numbered(LINES / 2..LINES));
     agent.wait_for_log(&temporary);
+    job.swap(&mut agent);
     completes(&job, agent, "/sole");
     hdfs.start_data_node();
 }
@@ -162,6 +171,7 @@ fn a_frozen_cluster_is_given_up_on_and_tried_again() {
     hdfs.freeze();
     job.log(&numbered(LINES / 2..LINES));
     agent.wait_for_log("no answer from");
+    job.swap(&mut agent);
     hdfs.thaw();
     completes(&job, agent, "/frozen");
 }
@@ -231,6 +241,7 @@ fn a_forbidden_directory_is_named_and_holds_up_no_other() {
     let mut agent = job.start();
     agent.wait_for_log("cannot create hdfs://ns1/days/shut/");
     agent.wait_for_log("Permission denied");
+    job.swap(&mut agent);
     job.log(&lines[10..]);
     job.await_lines(&mut agent, "/days/open", 10);
 

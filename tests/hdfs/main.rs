@@ -12,12 +12,12 @@ use std::sync::{Mutex, MutexGuard};
 
 use flumewasm_harness::hdfs::{Cluster, Shape};
 use flumewasm_harness::pipeline::{ONCE, RUN};
+use flumewasm_harness::plugins::STEP;
 use flumewasm_harness::{Finished, Process, Scratch};
 
 /// Copies the fields `key` and `time` of each line to the headers `key` and `timestamp`.
-const HEADERS: &str = r#"interceptors = [
-    { plugin = "json-headers", settings = { header.key = "key", header.timestamp = "time" } },
-]"#;
+const HEADERS: &str =
+    "{ plugin = 'json-headers', settings = { header.key = 'key', header.timestamp = 'time' } }";
 
 /// The sole use of the cluster, which tests pass on to each other while they need the same shape.
 struct Turn(MutexGuard<'static, Option<(Shape, Cluster)>>);
@@ -64,20 +64,21 @@ impl<'a> Job<'a> {
     fn new(hdfs: &'a Cluster, path: &str, settings: &str) -> Self {
         let scratch = Scratch::new();
         scratch.write("in.log", "");
+        scratch.install_step("v0");
         let job = Self { hdfs, scratch };
         job.configure(path, settings);
         job
     }
 
     fn configure(&self, path: &str, settings: &str) {
-        let interceptors = if path.contains('%') { HEADERS } else { "" };
+        let headers = if path.contains('%') { HEADERS } else { "" };
         let config = format!(
             r#"
             [sources.logs]
             type = "taildir"
             paths = ["in.log"]
             channels = ["spool"]
-            {interceptors}
+            interceptors = [{STEP}, {headers}]
 
             [channels.spool]
             type = "file"
@@ -121,6 +122,11 @@ impl<'a> Job<'a> {
     #[track_caller]
     fn start(&self) -> Process {
         self.scratch.start_command(&mut self.command(RUN))
+    }
+
+    #[track_caller]
+    fn swap(&self, agent: &mut Process) {
+        self.scratch.swap_step(agent, "v1");
     }
 
     fn log(&self, lines: &[String]) {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use flumewasm_harness::eventually;
 use flumewasm_harness::kafka::Kafka;
+use flumewasm_harness::plugins::STEP;
 
 use crate::agent::{Agent, NUMBERS, counter};
 use crate::pipelines::Records;
@@ -89,15 +90,21 @@ pub fn kills_and_a_metastore_restart_land_each_kafka_record_once(servers: &Serve
     // A killed member holds its partitions until its session ends.
     let hasty = "properties = { 'session.timeout.ms' = '3000', 'heartbeat.interval.ms' = '300' }";
     let example = example.replace("group =", &format!("{hasty}\ngroup ="));
+    let example = example.replace("interceptors = [", &format!("interceptors = [{STEP}, "));
+    agent.0.install_step("v0");
     agent.configure(&example.replace("interval = \"1m\"", "interval = '200ms', count = 50"));
 
     // The first round measures how long records take to land, and the others end within that time.
     let mut rng = fastrand::Rng::with_seed(servers.hive().release as u64);
     let mut landing: Option<Duration> = None;
-    for _ in 0..kills {
+    for round in 0..kills {
         let mut running = agent.start();
         records.produce(150, 100..200);
         agent.wait_for("received", 1);
+        if round % 3 == 2 {
+            agent.0.install_step(&format!("v{round}"));
+            running.hang_up();
+        }
         match landing {
             Some(landing) => std::thread::sleep(landing.mul_f64(rng.f64())),
             None => {
@@ -114,6 +121,7 @@ pub fn kills_and_a_metastore_restart_land_each_kafka_record_once(servers: &Serve
     servers.hive().restart(|| {
         records.produce(150, 100..200);
         running.wait_for_log("cannot reach the metastore");
+        agent.0.swap_step(&mut running, "last");
     });
     eventually("the agent has read the topic", || {
         Kafka::shared().committed(&records.topic) == records.count()

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use flumewasm_harness::agent::binary;
 use flumewasm_harness::pipeline::{config, numbered};
+use flumewasm_harness::plugins::STEP;
 use flumewasm_harness::{Process, Scratch};
 
 const LINES: u32 = 1_500_000;
@@ -13,7 +14,9 @@ fn cramped(min_free_space: &str) -> (Scratch, Process) {
     let scratch = Scratch::new();
     let channel =
         format!("dir = \"small\"\nmax-size = \"32MiB\"\nmin-free-space = \"{min_free_space}\"");
-    scratch.write("agent.toml", config("", &channel, ""));
+    let source = format!("interceptors = [{STEP}]");
+    scratch.write("agent.toml", config(&source, &channel, ""));
+    scratch.install_step("v0");
     scratch.feed(0..LINES);
     scratch.block("out");
     let script =
@@ -28,7 +31,7 @@ fn cramped(min_free_space: &str) -> (Scratch, Process) {
 
 #[track_caller]
 fn assert_it_drains(scratch: &Scratch, mut agent: Process) {
-    agent.hang_up();
+    scratch.swap_step(&mut agent, "v1");
     assert!(scratch.status()["stuck"].is_string());
     scratch.unblock("out");
     agent.wait_until("all has landed", || {

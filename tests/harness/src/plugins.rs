@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::root;
+use crate::{Process, Scratch, root};
 
 /// The component `tests/plugins/NAME.wasm`.
 pub fn built(name: &str) -> Vec<u8> {
@@ -28,4 +28,26 @@ pub fn install(dir: &Path, name: &str, file: &[u8]) {
     let temporary = dir.join(".installing");
     fs::write(&temporary, file).expect("write the plugin");
     fs::rename(temporary, dir.join(format!("{name}.wasm"))).expect("rename the plugin");
+}
+
+/// An interceptor that keeps every event, for tests that swap a plugin during a fault.
+pub const STEP: &str = "{ plugin = 'step' }";
+
+impl Scratch {
+    /// Installs a version of [`STEP`].
+    pub fn install_step(&self, version: &str) {
+        install(&self.path("plugins"), "step", &rogue(version));
+    }
+
+    /// Swaps [`STEP`] and reloads, and waits until the new version serves.
+    #[track_caller]
+    pub fn swap_step(&self, agent: &mut Process, version: &str) {
+        self.install_step(version);
+        agent.hang_up();
+        agent.wait_until("the plugin is swapped", || {
+            let plugins = self.status()["plugins"].take();
+            let mut plugins = plugins.as_array().into_iter().flatten();
+            plugins.any(|plugin| plugin["name"] == "step" && plugin["version"] == version)
+        });
+    }
 }
