@@ -175,6 +175,21 @@ fn http_stores_a_request_whole_or_refuses_it_whole() {
 }
 
 #[test]
+fn http_takes_an_event_with_the_most_headers_and_refuses_one_more() {
+    let (site, port) = listening("http", "");
+    let with_headers = |count: u32| {
+        let headers = Vec::from_iter((0..count).map(|n| format!(r#""h{n}":"""#))).join(",");
+        format!(r#"[{{"headers":{{{headers}}},"body":"{count}"}}]"#)
+    };
+    let mut agent = site.agent();
+    assert_eq!(post(port, "/", &with_headers(1025)), 400);
+    assert_eq!(post(port, "/", &with_headers(1024)), 200);
+    agent.stop();
+    let events = site.events();
+    assert!(events.len() == 1 && events[0].ends_with("} 1024"));
+}
+
+#[test]
 fn both_of_flumes_blob_handlers_make_one_event_of_a_request() {
     for handler in [
         "org.apache.flume.source.http.BLOBHandler",

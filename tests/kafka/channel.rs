@@ -1,3 +1,5 @@
+use flumewasm_harness::kafka::Record;
+
 use crate::*;
 
 /// The channel `c`. More keys may follow.
@@ -69,4 +71,42 @@ fn a_stop_leaves_nothing_between_source_topic_and_sink() {
     agent.stop();
     once(&scratch).succeeds();
     assert!(landed(&scratch) == Vec::from_iter(0..30_000));
+}
+
+#[test]
+fn kills_between_source_topic_and_sink_lose_nothing() {
+    let kafka = broker_with("killed-channel", 2, 0..0);
+    // A static member takes its own place again at once.
+    let member = "consumer-properties = { 'group.instance.id' = 'only' }\n";
+    let channel = kafka_channel(&kafka.address, "killed-channel") + member;
+    let scratch = configured(channel + FROM_FILE + TO_FILES);
+    for round in 0..4 {
+        let before = scratch.published("out").len();
+        scratch.append("in.log", numbered_lines(round * 5000..(round + 1) * 5000));
+        let mut agent = scratch.start(&["run", "agent.toml"]);
+        if round % 2 == 1 {
+            agent.wait_until("more has landed", || {
+                scratch.published("out").len() > before
+            });
+        }
+        agent.kill();
+    }
+    once(&scratch).succeeds();
+    let mut numbers = landed(&scratch);
+    numbers.dedup();
+    assert!(numbers == Vec::from_iter(0..20_000));
+}
+
+#[test]
+fn a_record_with_too_many_headers_is_a_dead_letter_and_the_next_one_lands() {
+    let kafka = broker_with("crowded", 1, 0..0);
+    // Avro's 1,025 and its 4 are 0x82 0x10 and 0x08.
+    let headers: String = (0..1025).map(|n| format!("\x08{n:04}\x00")).collect();
+    let crowded = [b"\x82\x10", headers.as_bytes(), b"\x00\x020"].concat();
+    kafka.produce("crowded", [Record::new(crowded), Record::new("\x00\x021")]);
+    let scratch = configured(kafka_channel(&kafka.address, "crowded") + TO_FILES);
+    once(&scratch).succeeds();
+    assert_eq!(landed(&scratch), [1]);
+    let listed = scratch.run(&["dead-letters", "list"]);
+    listed.succeeds().says("1025 headers; the limit is 1024");
 }
