@@ -62,7 +62,7 @@ fn a_replay_goes_once_through_the_present_chain() {
     scratch
         .run(REPLAY)
         .succeeds()
-        .says("replayed 2 dead letters, of which 1 are dead letters again");
+        .says("replayed 2 dead letters, of which 1 failed again");
     agent.wait_until("it has landed", || scratch.lines("out").len() == 2);
     agent.kill();
 

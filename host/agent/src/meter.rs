@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use flumewasm_event::now_ms;
+use flumewasm_event::{dead_letters, now_ms};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::status::{Fault, Totals};
@@ -148,10 +148,10 @@ impl Meter {
         readout.totals.dead_lettered += count as u64;
         if readout.letters.admits("") {
             tracing::warn!(
-                "{} `{}` has made {} dead letters so far (see `flumewasm dead-letters list`); the latest: {}",
+                "{} `{}` has made {} so far (see `flumewasm dead-letters list`); the latest: {}",
                 self.kind,
                 self.name,
-                readout.totals.dead_lettered,
+                dead_letters(readout.totals.dead_lettered),
                 one_line(a_reason)
             );
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use flumewasm_channel::{Entry, Feed, Keep, Log, Members, Stage, StoredLetter};
 use flumewasm_config::model::plugin::Interceptor;
 use flumewasm_event::limits::{BATCH_BYTES, MAX_EVENT_BYTES};
-use flumewasm_event::{Batch, EventSet, Letter, Origin, Reading};
+use flumewasm_event::{Batch, EventSet, Letter, Origin, Reading, dead_letters};
 use flumewasm_sandbox::{Chain, ChainOptions, Sandbox, UnknownSettings};
 use serde::{Deserialize, Serialize};
 
@@ -87,13 +87,9 @@ pub struct Replayed {
 
 impl std::fmt::Display for Replayed {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "replayed {} dead letters", self.replayed)?;
+        write!(f, "replayed {}", dead_letters(self.replayed))?;
         if self.refused_again > 0 {
-            write!(
-                f,
-                ", of which {} are dead letters again",
-                self.refused_again
-            )?;
+            write!(f, ", of which {} failed again", self.refused_again)?;
         }
         self.left
             .iter()

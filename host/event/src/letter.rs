@@ -33,3 +33,9 @@ impl Letter {
         }
     }
 }
+
+/// `1 dead letter`, or `2 dead letters`.
+pub fn dead_letters(count: u64) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} dead letter{plural}")
+}

@@ -16,7 +16,7 @@ mod source;
 pub mod testing;
 
 pub use batch::{Batch, Columns, Event, Headers, Malformed, Origin, Parts, StreamId};
-pub use letter::Letter;
+pub use letter::{Letter, dead_letters};
 pub use sink::{EventSet, Outcome, Outlet, Progress, Seal, Sealed, Sink, Taken};
 pub use source::{Intake, Position, Positions, Reading, Refusal, Source, Ticket};
 

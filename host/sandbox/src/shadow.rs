@@ -231,7 +231,7 @@ fn timed(
     match runner.judge(events, is_over) {
         Ok(verdicts) => Ok(Some((verdicts, (thread_time() - began).as_nanos() as u64))),
         Err(Halt::Interrupted) => Ok(None),
-        Err(Halt::Broken(reason)) => bail!("version {} {reason}", runner.version.number()),
+        Err(Halt::Broken(reason)) => bail!("{} {reason}", runner.version.label()),
     }
 }
 

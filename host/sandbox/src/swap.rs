@@ -80,7 +80,7 @@ impl Registry {
         };
 
         let (before, after) = (first.version(), &lineup.current.version);
-        let mut detail = format!("version {} ({})", after.number(), plugin.place.origin());
+        let mut detail = format!("{} ({})", after.label(), plugin.place.origin());
         if lineups.iter().any(|lineup| lineup.probation.is_some()) {
             detail.push_str(", on probation");
         }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::find::{Role, closest};
 use crate::guest::{Code, Description, Instance, StartError, Surroundings, one_line};
 use crate::runner::Runner;
+use crate::status::short;
 use crate::{ChainOptions, Origin, UnknownSettings};
 
 pub struct Version {
@@ -79,6 +80,14 @@ impl Version {
     /// The version that it gives itself.
     pub fn number(&self) -> String {
         one_line(&self.description.version)
+    }
+
+    /// How messages name it: by its hash, if it gives itself no version.
+    pub fn label(&self) -> String {
+        match self.number().as_str() {
+            "" => format!("version {}", short(self.hash())),
+            number => format!("version {number}"),
+        }
     }
 
     pub fn unknown_settings(&self) -> impl Iterator<Item = Problem> {

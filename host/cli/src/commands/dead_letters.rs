@@ -9,6 +9,7 @@ use flumewasm_agent::replay::{Replay, Replayed, Selection};
 use flumewasm_agent::{DataDir, Store, one_line};
 use flumewasm_channel::{Stage, StoredLetter};
 use flumewasm_config::model::plugin::Interceptor;
+use flumewasm_event::dead_letters;
 use serde_json::json;
 
 use super::AgentArgs;
@@ -170,7 +171,8 @@ fn replay(choice: &Choice, repair: Option<Interceptor>) -> anyhow::Result<()> {
         return match choice.agent.json {
             true => output::json(&json!({ "at_next_start": count })),
             false => output::line(format_args!(
-                "{count} dead letters will be replayed when the agent next starts"
+                "{} will be replayed when the agent next starts",
+                dead_letters(count)
             )),
         };
     }
@@ -206,7 +208,7 @@ fn purge(choice: &Choice, all: bool) -> anyhow::Result<()> {
     };
     match choice.agent.json {
         true => output::json(&json!({ "purged": purged })),
-        false => output::line(format_args!("purged {purged} dead letters")),
+        false => output::line(format_args!("purged {}", dead_letters(purged))),
     }
 }
 
