@@ -18,6 +18,7 @@ mod plugins;
 mod report;
 mod rig;
 mod soak;
+mod spread;
 mod usage;
 
 use std::fs;
@@ -75,6 +76,8 @@ enum Workload {
     Cores,
     /// Ten times the input
     Tenfold,
+    /// Ten times the tailed files, and ten times the live partitions
+    Spread,
     /// Each standard plugin against its source compiled natively, and one that keeps everything
     Plugins,
     /// Plugins in Python and JavaScript, and the plain-record world
@@ -110,6 +113,7 @@ impl Workload {
             Self::Chain => pipelines::chain_of_four(rig),
             Self::Cores => pipelines::cores(rig),
             Self::Tenfold => pipelines::tenfold(rig),
+            Self::Spread => spread::run(rig),
             Self::Plugins => plugins::against_native(rig),
             Self::Languages => plugins::languages(rig),
             Self::Start => pauses::start_and_idle(rig),
