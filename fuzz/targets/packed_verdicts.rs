@@ -46,7 +46,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ..Verdicts::default()
     };
     let input = batch(&vec![(&[("a", "1"), ("é", "2")][..], "body"); codes.len()]);
-    if verdicts.validate().is_err() || verdicts.check_limits(input.iter(), MAX_EVENT_SIZE).is_err()
+    if verdicts.validate().is_err()
+        || verdicts
+            .check_limits(&input, 0..input.len(), MAX_EVENT_SIZE)
+            .is_err()
     {
         return;
     }

@@ -2,9 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
+
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, pwritev, retry_on_intr};
 
 /// Nothing is durable until it is synced, directory entries included. Syncs know their caller, so
 /// that a test can leave out each in turn.
@@ -109,8 +112,15 @@ impl DiskFile for File {
     }
 
     fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        self.read_exact_at(&mut bytes, offset)?;
+        // Into spare capacity, which saves zeroing every batch before it is read.
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = offset + bytes.len() as u64;
+            if retry_on_intr(|| pread(self, spare_capacity(&mut bytes), at))? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        bytes.truncate(length);
         Ok(bytes)
     }
 
@@ -119,7 +129,7 @@ impl DiskFile for File {
         let mut slices: Vec<IoSlice<'_>> = filled.map(|piece| IoSlice::new(piece)).collect();
         let mut rest = slices.as_mut_slice();
         while !rest.is_empty() {
-            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(self, rest, offset))?;
+            let written = retry_on_intr(|| pwritev(self, rest, offset))?;
             if written == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }

@@ -116,6 +116,19 @@ impl Columns {
         self.header_ends.last().map_or(0, |&end| end as usize)..self.text_ends.len() / 2
     }
 
+    /// Which of `headers` has this name. Most are ruled out by their length alone.
+    #[inline]
+    fn find_header(&self, headers: Range<usize>, name: &[u8]) -> Option<usize> {
+        let (first, text) = (2 * headers.start, self.header_text.as_bytes());
+        let mut start = first.checked_sub(1).map_or(0, |at| self.text_ends[at]) as usize;
+        let (ends, _) = self.text_ends[first..2 * headers.end].as_chunks();
+        let place = ends.iter().position(|&[name_end, value_end]| {
+            let own = std::mem::replace(&mut start, value_end as usize)..name_end as usize;
+            own.end - own.start == name.len() && text[own] == *name
+        });
+        Some(headers.start + place?)
+    }
+
     fn remove_open_header(&mut self, header: usize) {
         let start = span(&self.text_ends, 2 * header).start;
         let end = self.text_ends[2 * header + 1] as usize;
@@ -132,6 +145,22 @@ impl Columns {
 pub struct Headers<'a> {
     columns: &'a Columns,
     range: Range<usize>,
+}
+
+impl<'a> Headers<'a> {
+    /// The names and values run together, and the end offsets that part them.
+    #[inline]
+    fn block(&self) -> (&'a str, &'a [u32]) {
+        let Self { columns, range } = self;
+        let ends = &columns.text_ends[2 * range.start..2 * range.end];
+        match ends.last() {
+            None => ("", ends),
+            Some(&end) => {
+                let start = span(&columns.text_ends, 2 * range.start).start;
+                (&columns.header_text[start..end as usize], ends)
+            }
+        }
+    }
 }
 
 impl<'a> Iterator for Headers<'a> {
@@ -271,7 +300,12 @@ impl Batch {
     /// Gives the event under construction, which has no headers yet, all those of `event`.
     #[inline]
     pub fn add_headers_of(&mut self, event: Event<'_>) {
-        let (text, ends) = event.header_block();
+        self.add_headers(event.headers());
+    }
+
+    #[inline]
+    fn add_headers(&mut self, headers: Headers<'_>) {
+        let (text, ends) = headers.block();
         let Some(&last) = ends.last() else { return };
         let columns = &mut self.0.columns;
         columns.header_text.push_str(text);
@@ -284,14 +318,25 @@ impl Batch {
     #[inline]
     pub fn set_header(&mut self, name: &str, value: &str) {
         let columns = &mut self.0.columns;
-        let open = columns.open_headers();
-        let earlier = columns
-            .headers_in(open.clone())
-            .position(|(n, _)| n == name);
-        if let Some(earlier) = earlier {
-            columns.remove_open_header(open.start + earlier);
+        if let Some(earlier) = columns.find_header(columns.open_headers(), name.as_bytes()) {
+            columns.remove_open_header(earlier);
         }
         self.add_header(name, value);
+    }
+
+    /// [`set_header`](Self::set_header) for each, in one copy.
+    #[inline]
+    pub fn set_headers(&mut self, headers: Headers<'_>) {
+        let before = self.0.columns.open_headers();
+        self.add_headers(headers);
+        let (columns, mut next) = (&mut self.0.columns, before.end);
+        while next < columns.text_ends.len() / 2 {
+            let name = &columns.header_text.as_bytes()[span(&columns.text_ends, 2 * next)];
+            match columns.find_header(before.start..next, name) {
+                Some(earlier) => columns.remove_open_header(earlier),
+                None => next += 1,
+            }
+        }
     }
 
     /// Finishes an event, with the headers given since the last one.
@@ -344,24 +389,16 @@ impl<'a> Event<'a> {
 
     #[inline]
     pub fn header(&self, name: &str) -> Option<&'a str> {
-        let found = self.headers().find(|&(n, _)| n == name);
-        found.map(|(_, value)| value)
+        let Headers { columns, range } = self.headers();
+        let header = columns.find_header(range, name.as_bytes())?;
+        Some(&columns.header_text[span(&columns.text_ends, 2 * header + 1)])
     }
 
     /// The names and values of all its headers run together, and the end offsets that part them,
     /// which count from the batch's first header. A cheap way to see that two events agree.
     #[inline]
     pub fn header_block(&self) -> (&'a str, &'a [u32]) {
-        let columns = self.batch.columns();
-        let headers = span(&columns.header_ends, self.index);
-        let ends = &columns.text_ends[2 * headers.start..2 * headers.end];
-        match ends.last() {
-            None => ("", ends),
-            Some(&end) => {
-                let start = span(&columns.text_ends, 2 * headers.start).start;
-                (&columns.header_text[start..end as usize], ends)
-            }
-        }
+        self.headers().block()
     }
 
     /// The bytes of its body and headers, which `max-event-size` limits.
@@ -416,6 +453,31 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn headers_set_together_are_unique_and_the_last_value_counts(
+            own in prop::collection::btree_map("[aé]{0,2}", "[0-9]{0,2}", 0..4),
+            given in prop::collection::vec(("[aé]{0,2}", "[0-9]{0,2}"), 0..6),
+        ) {
+            let (mut entry, mut batch) = (Batch::new(), Batch::new());
+            let origin = Origin { stream: batch.stream("s"), offset: 0 };
+            given.iter().for_each(|(name, value)| entry.add_header(name, value));
+            entry.push(origin, b"");
+            for _ in 0..2 {
+                own.iter().for_each(|(name, value)| batch.add_header(name, value));
+                batch.set_headers(entry.event(0).headers());
+                batch.push(origin, b"");
+            }
+
+            let mut expected = own;
+            expected.extend(given);
+            for event in batch.iter() {
+                prop_assert_eq!(event.headers().len(), expected.len());
+                for (name, value) in &expected {
+                    prop_assert_eq!(event.header(name), Some(&**value));
+                }
+            }
+        }
 
         #[test]
         fn columns_that_validate_account_for_every_byte(

@@ -235,8 +235,8 @@ impl Runner {
         let Ok(Ok(verdicts)) = self.call_afresh(&event, &self.surroundings.limits()) else {
             return false;
         };
-        let event = [batch.event(index)].into_iter();
-        verdicts.check_limits(event, self.max_event_size).is_ok()
+        let within_limits = verdicts.check_limits(batch, index..index + 1, self.max_event_size);
+        within_limits.is_ok()
     }
 
     /// Adds the verdicts on `range` to the search, unless the call fails.
@@ -253,8 +253,7 @@ impl Runner {
             Cow::Owned(excerpt(batch.columns(), range.clone()))
         };
         let verdicts = instance.intercept(&events, search.allowance(&events))?;
-        let originals = range.clone().map(|index| batch.event(index));
-        let within_limits = verdicts.check_limits(originals, self.max_event_size);
+        let within_limits = verdicts.check_limits(batch, range.clone(), self.max_event_size);
         within_limits.map_err(Fault)?;
 
         if !self.understudy {

@@ -68,17 +68,23 @@ impl Verdicts {
         Ok(())
     }
 
-    /// Checks that no event made from `events` would be too large or have too many headers.
-    pub fn check_limits<'a>(
+    /// Checks that no event made from these `events` of `batch` would be too large or have too many headers.
+    pub fn check_limits(
         &self,
-        events: impl Iterator<Item = Event<'a>>,
+        batch: &Batch,
+        events: Range<usize>,
         max_event_size: usize,
     ) -> Result<(), String> {
-        if self.entries.body_ends.is_empty() {
+        let (input, entry_bytes) = (batch.columns(), text_bytes(&self.entries));
+        let all_small = text_bytes(input) + entry_bytes <= max_event_size;
+        // A search for a guilty event checks many small parts of one batch.
+        let is_whole = events.len() == batch.len();
+        let few_headers = || most_headers(input) + most_headers(&self.entries) <= MAX_HEADERS;
+        if self.entries.body_ends.is_empty() || is_whole && all_small && few_headers() {
             return Ok(());
         }
-        let entry_bytes = self.entries.bodies.len() + self.entries.header_text.len();
-        for (event, verdict) in events.zip(self.iter()) {
+        for (index, verdict) in events.zip(self.iter()) {
+            let event = batch.event(index);
             if let Verdict::Change(change) = verdict {
                 let may_be_large = event.size() + entry_bytes > max_event_size;
                 for entry in change.entries.clone() {
@@ -184,9 +190,7 @@ impl Change<'_> {
             if self.inherits_headers {
                 output.add_headers_of(event);
             }
-            for (name, value) in self.columns.headers(entry) {
-                output.set_header(name, value);
-            }
+            output.set_headers(self.columns.headers(entry));
             output.push(event.origin(), self.body(event, entry));
         }
     }
@@ -223,10 +227,21 @@ impl Change<'_> {
     }
 }
 
+fn text_bytes(columns: &Columns) -> usize {
+    columns.bodies.len() + columns.header_text.len()
+}
+
+/// The most headers that any one event has.
+fn most_headers(columns: &Columns) -> usize {
+    let ends = &columns.header_ends;
+    let later = ends.windows(2).map(|pair| pair[1] - pair[0]);
+    later.fold(ends.first().copied().unwrap_or(0), u32::max) as usize
+}
+
 /// The bytes that `columns` take when they cross the boundary.
 pub fn columns_size(columns: &Columns) -> usize {
     let ends = columns.body_ends.len() + columns.text_ends.len() + columns.header_ends.len();
-    columns.bodies.len() + columns.header_text.len() + ends * size_of::<u32>()
+    text_bytes(columns) + ends * size_of::<u32>()
 }
 
 /// A copy of some of the events in `columns`.
