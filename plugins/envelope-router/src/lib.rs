@@ -116,13 +116,19 @@ fn is_day(text: &str) -> bool {
 #[inline]
 fn lowercase<'a>(text: &'a str, scratch: &'a mut String) -> &'a str {
     scratch.clear();
-    for character in text.chars() {
-        if character.is_ascii() {
-            scratch.push(character.to_ascii_lowercase());
-        } else {
-            scratch.extend(character.to_lowercase());
+    for byte in text.bytes() {
+        if !byte.is_ascii() {
+            return lowercase_unicode(text, scratch);
         }
+        scratch.push(char::from(byte.to_ascii_lowercase() & 0x7f));
     }
+    scratch
+}
+
+#[cold]
+fn lowercase_unicode<'a>(text: &str, scratch: &'a mut String) -> &'a str {
+    scratch.clear();
+    scratch.extend(text.chars().flat_map(char::to_lowercase));
     scratch
 }
 

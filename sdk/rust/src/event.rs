@@ -110,7 +110,7 @@ impl<'a> Event<'a> {
     }
 
     /// Sets a header, in place of any of that name.
-    #[inline]
+    #[inline(always)]
     pub fn set_header(&mut self, name: &str, value: &str) {
         self.edits.code |= code::EDIT;
         let entries = &mut self.edits.entries;

@@ -69,7 +69,7 @@ impl Batch {
         span(&self.header_ends, index).map(|header| self.header(header))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_header(&mut self, name: &[u8], value: &[u8]) {
         append(&mut self.header_text, name);
         let name_end = self.header_text.len() as u32;

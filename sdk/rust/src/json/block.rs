@@ -8,9 +8,10 @@ fn specials(block: &[u8; 16]) -> u32 {
     use std::arch::wasm32::*;
     // SAFETY: the block is 16 readable bytes, and this load needs no alignment.
     let block = unsafe { v128_load(block.as_ptr().cast()) };
-    // Flipping bit 1 maps the quote to 0x20 and keeps control characters below it.
-    let flipped = v128_xor(block, u8x16_splat(2));
-    let quote_or_control = u8x16_eq(u8x16_min(flipped, u8x16_splat(0x20)), flipped);
+    // This maps the quote and the control characters to the lowest signed values, since x86
+    // compares those in one instruction.
+    let flipped = v128_xor(block, u8x16_splat(0x82));
+    let quote_or_control = i8x16_lt(flipped, i8x16_splat(i8::MIN + 0x21));
     let backslash = u8x16_eq(block, u8x16_splat(b'\\'));
     u8x16_bitmask(v128_or(quote_or_control, backslash)).into()
 }
@@ -22,8 +23,8 @@ fn specials(block: &[u8; 16]) -> u32 {
     // SAFETY: every x86-64 has SSE2; the block is 16 readable bytes and needs no alignment.
     unsafe {
         let block = _mm_loadu_si128(block.as_ptr().cast());
-        let flipped = _mm_xor_si128(block, _mm_set1_epi8(2));
-        let quote_or_control = _mm_cmpeq_epi8(_mm_min_epu8(flipped, _mm_set1_epi8(0x20)), flipped);
+        let flipped = _mm_xor_si128(block, _mm_set1_epi8(0x82_u8 as i8));
+        let quote_or_control = _mm_cmplt_epi8(flipped, _mm_set1_epi8(i8::MIN + 0x21));
         let backslash = _mm_cmpeq_epi8(block, _mm_set1_epi8(b'\\' as i8));
         _mm_movemask_epi8(_mm_or_si128(quote_or_control, backslash)) as u32
     }
@@ -40,8 +41,18 @@ fn scalar_specials(bytes: &[u8]) -> u32 {
 }
 
 /// Where the next quote, backslash or control character is from `at` on, or else the length.
+///
+/// Most strings end within one block. A loop here would cost the caller its registers.
 #[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
+pub(super) fn next_special(bytes: &[u8], at: usize) -> usize {
+    match bytes[at..].first_chunk::<16>().map(specials) {
+        Some(mask @ 1..) => at + mask.trailing_zeros() as usize,
+        _ => next_special_afar(bytes, at),
+    }
+}
+
+#[inline(never)]
+fn next_special_afar(bytes: &[u8], mut at: usize) -> usize {
     while let Some(block) = bytes[at..].first_chunk::<16>() {
         let mask = specials(block);
         if mask != 0 {
@@ -52,14 +63,9 @@ pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
     let left = bytes.len() - at;
     let mask = match bytes.last_chunk::<16>() {
         Some(block) => specials(block) >> (16 - left),
-        None => short_specials(&bytes[at..]),
+        None => scalar_specials(&bytes[at..]),
     };
     at + (mask | 1 << left).trailing_zeros() as usize
-}
-
-#[cold]
-fn short_specials(bytes: &[u8]) -> u32 {
-    scalar_specials(bytes)
 }
 
 #[cfg(test)]

@@ -139,14 +139,16 @@ impl Selector {
                     _ => false,
                 };
                 if begins_here {
-                    slot.found = match slot.path.rest.is_empty() {
-                        true => Some(value),
-                        false => slot.path.follow(1, text, value),
-                    };
+                    slot.found = Some(value);
                 }
             }
         };
         let (text, root) = scan::document(body, visit)?;
+        for slot in slots.iter_mut().filter(|slot| !slot.path.rest.is_empty()) {
+            slot.found = slot
+                .found
+                .and_then(|first| slot.path.follow(1, text, first));
+        }
         Ok(Selection { slots, text, root })
     }
 }

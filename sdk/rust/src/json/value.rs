@@ -206,9 +206,17 @@ pub(super) fn items(text: &str, parent: Span) -> impl Iterator<Item = Span> {
 }
 
 pub(super) fn member(text: &str, parent: Span, name: &str) -> Option<Span> {
-    let members = children(text, parent).map_while(|(key, value)| Some((key?, value)));
-    let named = members.filter(|&(key, _)| is_named(text, key, name));
-    named.last().map(|(_, value)| value)
+    if scan::peek(text.as_bytes(), parent.start) != b'{' {
+        return None;
+    }
+    let mut last = None;
+    let visit = |key: Option<Span>, value| {
+        if key.is_some_and(|key| is_named(text, key, name)) {
+            last = Some(value);
+        }
+    };
+    scan::container(text.as_bytes(), parent.start, 1, visit).ok()?;
+    last
 }
 
 #[inline(always)]
