@@ -49,7 +49,8 @@ fn is_read_back(
     let (hdfs, scratch, lines) = (Turn::usual(), Scratch::new(), lines());
     let channels: Vec<_> = codecs.iter().map(|(codec, _)| codec).collect();
     let mut config = format!(
-        "[sources.logs]\ntype = 'taildir'\npaths = ['in.log']\nchannels = {channels:?}\n{HEADERS}\n"
+        "[sources.logs]\ntype = 'taildir'\npaths = ['in.log']\nchannels = {channels:?}\n\
+         interceptors = [{HEADERS}]\n"
     );
     for codec in channels {
         writeln!(

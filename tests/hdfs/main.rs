@@ -136,7 +136,10 @@ impl<'a> Job<'a> {
     #[track_caller]
     fn await_lines(&self, agent: &mut Process, directory: &str, count: usize) {
         let what = format!("{directory} has {count} lines");
-        agent.wait_until(&what, || self.hdfs.lines(directory).len() >= count);
+        // Only a listing allows that the directory is not there yet.
+        agent.wait_until(&what, || {
+            !self.hdfs.list(directory).is_empty() && self.hdfs.lines(directory).len() >= count
+        });
     }
 
     /// Waits for a file to be begun, and returns its path.
