@@ -13,7 +13,7 @@ use super::agent::{Agent, ENVELOPE_DIRECTORIES, Pipeline, TAIL};
 use super::digest::Digest;
 use super::events::{Input, Kind};
 use super::flume::{self, Rival, Setup};
-use super::report::{Row, Sample, Target, Unit};
+use super::report::{Row, Target, Unit, sides};
 use super::rig::Rig;
 use super::usage::{Cost, MIB};
 
@@ -41,8 +41,7 @@ impl Rounds<'_> {
             (Unit::PeakMebibytes, &|c| c.peak_bytes as f64 / MIB),
         ];
         let row = |(unit, figure): (Unit, &dyn Fn(Cost) -> f64)| {
-            let ours = Sample::of(self.costs.iter().map(|costs| figure(costs.0)));
-            let theirs = Sample::of(self.costs.iter().map(|costs| figure(costs.1)));
+            let (ours, theirs) = sides(&self.costs, figure);
             let row = Row::new(self.title, unit, ours).against("Flume", theirs);
             let targets = targets.iter().filter(|(own, _)| *own == unit);
             targets.fold(row, |row, &(_, target)| row.aiming(target).charted())

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::agent::{Agent, NULL, Pipeline, number};
 use super::events::{Input, Kind};
-use super::report::{Row, Sample, Target, Unit};
+use super::report::{Row, Sample, Target, Unit, sides};
 use super::rig::Rig;
 use super::usage::{Cost, MIB, cost_of, proc_field};
 
@@ -19,15 +19,6 @@ const BATCH_BYTES: usize = 1 << 20;
 
 fn envelopes(rig: &Rig) -> Result<Rc<Input>> {
     rig.input(Kind::Envelopes, 1_000_000)
-}
-
-/// One figure for both sides of each round.
-fn sides<T: Copy>(rounds: &[(T, T)], figure: impl Fn(T) -> f64) -> (Sample, Sample) {
-    let first = Sample::of(rounds.iter().map(|round| figure(round.0)));
-    (
-        first,
-        Sample::of(rounds.iter().map(|round| figure(round.1))),
-    )
 }
 
 pub fn against_gzip(rig: &Rig) -> Result<Vec<Row>> {

@@ -33,6 +33,15 @@ impl Sample {
     }
 }
 
+/// One figure for both sides of each round.
+pub fn sides<T: Copy>(rounds: &[(T, T)], figure: impl Fn(T) -> f64) -> (Sample, Sample) {
+    let first = Sample::of(rounds.iter().map(|round| figure(round.0)));
+    (
+        first,
+        Sample::of(rounds.iter().map(|round| figure(round.1))),
+    )
+}
+
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [median, least, most] = [self.median, self.least, self.most].map(figure);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::agent::{Agent, Pipeline};
 use super::digest::Digest;
-use super::report::{Row, Sample, Target, Unit};
+use super::report::{Row, Target, Unit, sides};
 use super::rig::Rig;
 use super::usage::{Cost, MIB};
 
@@ -26,9 +26,8 @@ fn tenfold(
 ) -> Result<Vec<Row>> {
     let usual = rig.scaled(usual, 1);
     let rounds = rig.repeat(|| Ok((cost(10 * usual)?, cost(usual)?)))?;
-    let row = |unit, figure: fn(&Cost) -> f64| {
-        let many = Sample::of(rounds.iter().map(|round| figure(&round.0)));
-        let few = Sample::of(rounds.iter().map(|round| figure(&round.1)));
+    let row = |unit, figure: fn(Cost) -> f64| {
+        let (many, few) = sides(&rounds, figure);
         let row = Row::new(format!("{} {things}", 10 * usual), unit, many);
         row.against("a tenth", few)
             .aiming(Target::AtMostTimes(10.0))
