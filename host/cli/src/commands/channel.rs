@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use flumewasm_agent::tap::Shown;
 use flumewasm_channel::{Damage, Findings};
-use flumewasm_event::{Event, dead_letters};
+use flumewasm_event::Event;
 use serde_json::json;
 
 use super::AgentArgs;
@@ -58,12 +58,12 @@ fn show(channel: &str, number: u64, event: Event<'_>) -> anyhow::Result<()> {
 
 fn describe(log: &str, findings: &Findings) -> String {
     let mut lines = vec![format!(
-        "log {log}: {} segments, {}, {} records, {} unresolved intents, {}",
+        "log {log}: {} segments, {}, {} records, {} unresolved intents, {} dead letters",
         findings.segments,
         bytesize::ByteSize(findings.bytes),
         count(findings.records),
         findings.intents,
-        dead_letters(findings.dead_letters)
+        count(findings.dead_letters)
     )];
     for (channel, &waiting) in &findings.waiting {
         let unreadable = count(findings.unreadable[channel]);
