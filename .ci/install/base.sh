@@ -6,6 +6,7 @@ as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
 packages=(shellcheck chromium fonts-dejavu-core dpkg-dev)
 command -v javac >/dev/null || packages+=(default-jdk-headless)
+command -v c++ >/dev/null || packages+=(g++)
 command -v mvn >/dev/null || packages+=(maven)
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade "${packages[@]}"
