@@ -13,7 +13,7 @@ use crate::servers::{Servers, TRANSACTIONAL, on_hdfs};
 
 /// A metastore that offers `protection`, with an empty table of this name.
 fn start_hive(cluster: &Cluster, keytab: &Path, protection: &str, table: &str) -> Hive {
-    let mut options = on_hdfs(cluster, Release::Four);
+    let mut options = on_hdfs(cluster, "/warehouse");
     let (krb5, principal) = (cluster.krb5_conf(), format!("hive/localhost@{REALM}"));
     (options.jvm).push(format!("-Djava.security.krb5.conf={}", krb5.display()));
     options.site.extend([
@@ -29,7 +29,7 @@ fn start_hive(cluster: &Cluster, keytab: &Path, protection: &str, table: &str) -
     hive.sql(&format!(
         "CREATE TABLE {table} (n int) PARTITIONED BY (day string) {TRANSACTIONAL}"
     ));
-    cluster.directory(&format!("/Four/managed/{table}/day=1"), 0o777);
+    cluster.directory(&format!("/warehouse/managed/{table}/day=1"), 0o777);
     hive
 }
 
@@ -75,7 +75,7 @@ fn a_keytab_opens_hdfs_and_the_metastore_for_its_owner_or_a_proxy_user() {
         )
         .succeeds();
         assert_eq!(hive.sql(&format!("SELECT n FROM {table}")), ["1", "2"]);
-        let files = cluster.list(&format!("/Four/managed/{table}"));
+        let files = cluster.list(&format!("/warehouse/managed/{table}"));
         let owners: BTreeSet<&str> = files.iter().map(|file| file.owner.as_str()).collect();
         assert_eq!(owners, ["alice", "flume"].into());
 

@@ -9,7 +9,7 @@ mod servers;
 mod tables;
 mod transactions;
 
-/// Makes a test of each function. Tests run in the order of their names, so a release starts once.
+/// Makes a test of each function. Tests start in the order of their names, so releases seldom change.
 macro_rules! tests_on {
     ($release:ident: $($module:ident::$test:ident,)*) => {$(
         #[test]
@@ -61,6 +61,15 @@ mod hive4 {
     tests_for_every_release!(Four);
     tests_on! { Four:
         transactions::agents_that_share_a_table_leave_each_others_work_alone,
+    }
+}
+
+#[test]
+fn a_release_that_starts_again_has_an_empty_warehouse() {
+    use flumewasm_harness::hive::Release;
+    for _ in 0..2 {
+        drop(servers::Servers::make_way());
+        servers::Servers::take(Release::Four).create_numbers("ods.again");
     }
 }
 

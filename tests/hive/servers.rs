@@ -1,6 +1,7 @@
 //! One HDFS cluster for the whole suite, and one release of Hive at a time.
 
 use std::fs;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use flumewasm_harness::hdfs::{Cluster, Shape};
@@ -9,7 +10,7 @@ use flumewasm_harness::root;
 
 pub const TRANSACTIONAL: &str = "STORED AS orc TBLPROPERTIES ('transactional' = 'true')";
 
-static HIVE: Mutex<Option<Hive>> = Mutex::new(None);
+static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
 
 static HDFS: LazyLock<Cluster> = LazyLock::new(|| {
     // Nothing drops a static, so the servers' files go where the next run removes them.
@@ -21,30 +22,47 @@ static HDFS: LazyLock<Cluster> = LazyLock::new(|| {
     Cluster::start(Shape::PLAIN)
 });
 
+struct Running {
+    hive: Hive,
+    warehouse: String,
+}
+
+impl Running {
+    /// Tests do not get their turns in order, so a release may start twice. Its metastore is
+    /// then empty, and so must its warehouse be.
+    fn start(release: Release) -> Self {
+        static STARTS: AtomicU32 = AtomicU32::new(0);
+        let warehouse = format!("/warehouse-{}", STARTS.fetch_add(1, Ordering::Relaxed));
+        let hive = Hive::start(release, on_hdfs(&HDFS, &warehouse));
+        hive.sql("CREATE DATABASE ods");
+        Self { hive, warehouse }
+    }
+}
+
 /// The servers, for one test alone.
-pub struct Servers(MutexGuard<'static, Option<Hive>>);
+pub struct Servers(MutexGuard<'static, Option<Running>>);
 
 impl Servers {
     pub fn take(release: Release) -> Self {
-        let mut hive = HIVE.lock().unwrap_or_else(PoisonError::into_inner);
-        hive.take_if(|running| running.release != release);
-        hive.get_or_insert_with(|| {
-            let started = Hive::start(release, on_hdfs(&HDFS, release));
-            started.sql("CREATE DATABASE ods");
-            started
-        });
-        Self(hive)
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        running.take_if(|running| running.hive.release != release);
+        running.get_or_insert_with(|| Running::start(release));
+        Self(running)
     }
 
     /// Stops Hive, and keeps other tests waiting while the caller runs servers of its own.
     pub fn make_way() -> impl Sized {
-        let mut hive = HIVE.lock().unwrap_or_else(PoisonError::into_inner);
-        *hive = None;
-        hive
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        *running = None;
+        running
+    }
+
+    fn running(&self) -> &Running {
+        self.0.as_ref().unwrap()
     }
 
     pub fn hive(&self) -> &Hive {
-        self.0.as_ref().unwrap()
+        &self.running().hive
     }
 
     pub fn hdfs(&self) -> &'static Cluster {
@@ -83,7 +101,7 @@ impl Servers {
 
     /// The files of a managed table, such as `orders` or `ods.db/orders`, hidden ones included.
     pub fn files(&self, table: &str) -> Vec<String> {
-        let listed = HDFS.list(&format!("/{:?}/managed/{table}", self.hive().release));
+        let listed = HDFS.list(&format!("{}/managed/{table}", self.running().warehouse));
         listed.into_iter().map(|listed| listed.file).collect()
     }
 
@@ -108,9 +126,9 @@ impl Servers {
     }
 }
 
-/// Keeps tables in a directory of the cluster that is named after the release.
-pub fn on_hdfs(cluster: &Cluster, release: Release) -> Options {
-    let directory = |kind| format!("{}/{release:?}/{kind}", cluster.url);
+/// Keeps tables under `warehouse`, a directory of the cluster.
+pub fn on_hdfs(cluster: &Cluster, warehouse: &str) -> Options {
+    let directory = |kind| format!("{}{warehouse}/{kind}", cluster.url);
     Options {
         hadoop_conf: Some(cluster.conf_dir()),
         site: vec![
