@@ -8,9 +8,12 @@ use flumewasm_sdk::{Capability, Event, Interceptor, Refusal, Settings, Verdict};
 
 const COLUMNS: &str =
     "user_id,product_id,browser,action,device_type,language,location,page,referrer,duration,ts";
+const BUCKETS: usize = 128;
 
 pub struct KvColumns {
     columns: Vec<Column>,
+    /// The places of the columns, by the [`bucket`] of their keys.
+    buckets: [Vec<usize>; BUCKETS],
     separator: Separator,
     format: Format,
     zone: Zone,
@@ -48,8 +51,14 @@ impl Interceptor for KvColumns {
             }),
         };
         let columns = common::list(settings, "columns", COLUMNS).map(column);
+        let columns: Vec<Column> = columns.collect::<Result<_, _>>()?;
+        let mut buckets = [const { Vec::new() }; BUCKETS];
+        for (place, column) in columns.iter().enumerate() {
+            buckets[bucket(column.key.as_bytes())].push(place);
+        }
         Ok(Self {
-            columns: columns.collect::<Result<_, _>>()?,
+            columns,
+            buckets,
             separator: Separator::configure(settings, ",")?,
             format: settings.parse_or("format", kv::DATE_FORMAT)?,
             zone: settings.parse_or("zone", "")?,
@@ -62,8 +71,10 @@ impl Interceptor for KvColumns {
         columns.iter_mut().for_each(|column| column.value = 0..0);
         let read = kv::pairs(line, |key, value| {
             let start = value.as_ptr().addr() - line.as_ptr().addr();
-            for column in columns.iter_mut().filter(|column| column.has_key(key)) {
-                column.value = start..start + value.len();
+            for &place in &self.buckets[bucket(key)] {
+                if columns[place].has_key(key) {
+                    columns[place].value = start..start + value.len();
+                }
             }
         });
         if read.is_none() {
@@ -102,8 +113,27 @@ impl Column {
     #[inline]
     fn has_key(&self, key: &[u8]) -> bool {
         let own = self.key.as_bytes();
-        own.len() == key.len() && own.eq_ignore_ascii_case(key)
+        // Most keys are spelt as the column is, which shows without a loop.
+        own.len() == key.len()
+            && (same_ends::<4>(own, key)
+                || same_ends::<8>(own, key)
+                || own.eq_ignore_ascii_case(key))
     }
+}
+
+/// Whether the first and the last `N` bytes agree, and are all that there is.
+#[inline]
+fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+    (N..=2 * N).contains(&a.len())
+        && a.first_chunk::<N>() == b.first_chunk()
+        && a.last_chunk::<N>() == b.last_chunk()
+}
+
+/// Tells most keys apart without a loop, and is the same in any letter case.
+#[inline]
+fn bucket(key: &[u8]) -> usize {
+    let first = key.first().map_or(0, |byte| byte | 0x20);
+    (key.len() * 29 + usize::from(first)) % BUCKETS
 }
 
 flumewasm_sdk::export!(KvColumns);

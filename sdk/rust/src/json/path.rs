@@ -98,14 +98,43 @@ impl Path {
 #[derive(Clone, Debug, Default)]
 pub struct Selector {
     slots: Vec<Slot>,
-    /// Bit `n % 64` is set if a path begins with a name of `n` bytes, so most keys take one test.
-    name_lengths: u64,
+    /// The slots whose paths begin with a name, by its [`bucket`], so most keys take one test.
+    buckets: [Vec<usize>; BUCKETS],
+}
+
+const BUCKETS: usize = 32;
+
+#[inline(always)]
+fn bucket(length: usize, first_byte: u8) -> usize {
+    (length * 7 + usize::from(first_byte)) % BUCKETS
 }
 
 #[derive(Clone, Debug)]
 struct Slot {
     path: Path,
     found: Option<Span>,
+}
+
+impl Slot {
+    /// Takes a member or item of the root, if the path begins there.
+    #[inline(always)]
+    fn offer(&mut self, text: &str, key: Option<Span>, position: usize, value: Span) {
+        let begins_here = match (&self.path.first, key) {
+            (Step::Name(name), Some(key)) => is_named(text, key, name),
+            (Step::Index(index), None) => *index == position,
+            _ => false,
+        };
+        if begins_here {
+            self.found = Some(value);
+        }
+    }
+}
+
+#[inline(never)]
+fn offer_to_all(slots: &mut [Slot], text: &str, key: Option<Span>, position: usize, value: Span) {
+    for slot in slots {
+        slot.offer(text, key, position, value);
+    }
 }
 
 /// One path of a [`Selector`].
@@ -116,7 +145,9 @@ impl Selector {
     /// Adds a path to look for.
     pub fn add(&mut self, path: Path) -> Field {
         if let Step::Name(name) = &path.first {
-            self.name_lengths |= 1 << (name.len() % 64);
+            // In a document, the closing quote is where an empty name's first byte would be.
+            let first_byte = name.bytes().next().unwrap_or(b'"');
+            self.buckets[bucket(name.len(), first_byte)].push(self.slots.len());
         }
         self.slots.push(Slot { path, found: None });
         Field(self.slots.len() - 1)
@@ -124,24 +155,20 @@ impl Selector {
 
     /// Validates a document, as [`parse`](super::parse) does, and finds the paths in it.
     pub fn select<'a>(&mut self, body: &'a [u8]) -> Result<Selection<'_, 'a>, Error> {
-        let (slots, lengths) = (self.slots.as_mut_slice(), self.name_lengths);
+        let (slots, buckets) = (self.slots.as_mut_slice(), &self.buckets);
         slots.iter_mut().for_each(|slot| slot.found = None);
         let mut position = 0;
         let visit = |text: &str, key: Option<Span>, value: Span| {
-            position += 1;
-            if key.is_some_and(|k| k.plain && (lengths >> ((k.end - k.start - 2) % 64)) & 1 == 0) {
-                return;
-            }
-            for slot in slots.iter_mut() {
-                let begins_here = match (&slot.path.first, key) {
-                    (Step::Name(name), Some(key)) => is_named(text, key, name),
-                    (Step::Index(index), None) => *index == position - 1,
-                    _ => false,
-                };
-                if begins_here {
-                    slot.found = Some(value);
+            match key {
+                Some(key) if key.plain => {
+                    let first_byte = scan::peek(body, key.start + 1);
+                    for &slot in &buckets[bucket(key.end - key.start - 2, first_byte)] {
+                        slots[slot].offer(text, Some(key), position, value);
+                    }
                 }
+                _ => offer_to_all(slots, text, key, position, value),
             }
+            position += 1;
         };
         let (text, root) = scan::document(body, visit)?;
         for slot in slots.iter_mut().filter(|slot| !slot.path.rest.is_empty()) {
