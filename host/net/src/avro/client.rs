@@ -152,7 +152,7 @@ impl Link {
             )
         });
         let Some((serial, reply)) = received.map_err(explain)? else {
-            bail!("it closed the connection; {advice}");
+            bail!("it closed the connection; {advice}, and the call must fit its `max-frame-size`");
         };
         anyhow::ensure!(serial == self.calls, "it answered another call");
         self.greeted = true;
