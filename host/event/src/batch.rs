@@ -64,7 +64,26 @@ fn covers(ends: &[u32], length: usize) -> bool {
     ends.is_sorted() && ends.last().map_or(0, |&end| end as usize) == length
 }
 
+/// Appends the ends of `items` to `to`, moved to follow its own. Returns what those items span.
+fn extend_ends(to: &mut Vec<u32>, ends: &[u32], items: Range<usize>) -> Range<usize> {
+    let before = |index: usize| ends[..index].last().copied().unwrap_or(0);
+    let (start, end) = (before(items.start), before(items.end));
+    let base = to.last().copied().unwrap_or(0);
+    to.extend(ends[items].iter().map(|own| base + (own - start)));
+    start as usize..end as usize
+}
+
 impl Columns {
+    /// Appends some of the events in `other`, with one copy for each buffer.
+    pub fn extend_from(&mut self, other: &Self, events: Range<usize>) {
+        let bodies = extend_ends(&mut self.body_ends, &other.body_ends, events.clone());
+        self.bodies.extend_from_slice(&other.bodies[bodies]);
+        let headers = extend_ends(&mut self.header_ends, &other.header_ends, events);
+        let texts = 2 * headers.start..2 * headers.end;
+        let text = extend_ends(&mut self.text_ends, &other.text_ends, texts);
+        self.header_text.push_str(&other.header_text[text]);
+    }
+
     /// Checks buffers from outside. [`body`](Self::body) and [`headers`](Self::headers) cannot
     /// panic afterwards, for any index below the number of events.
     pub fn validate(&self) -> Result<(), Malformed> {
@@ -127,6 +146,18 @@ impl Columns {
             own.end - own.start == name.len() && text[own] == *name
         });
         Some(headers.start + place?)
+    }
+
+    /// Whether any event has two headers of one name.
+    pub fn repeats_a_header(&self) -> bool {
+        let text = self.header_text.as_bytes();
+        (0..self.header_ends.len()).any(|event| {
+            let headers = span(&self.header_ends, event);
+            headers.clone().skip(1).any(|header| {
+                let name = &text[span(&self.text_ends, 2 * header)];
+                self.find_header(headers.start..header, name).is_some()
+            })
+        })
     }
 
     fn remove_open_header(&mut self, header: usize) {
@@ -211,6 +242,15 @@ impl Batch {
         self.clear();
         self.0.arrived_ms = other.0.arrived_ms;
         self.0.streams.clone_from(&other.0.streams);
+    }
+
+    /// Becomes `other` with these `columns`, which must be valid and have as many events.
+    pub fn reset_to(&mut self, other: &Self, columns: Columns) {
+        assert_eq!(columns.body_ends.len(), other.len());
+        self.reset_like(other);
+        self.0.columns = columns;
+        self.0.stream_ids.clone_from(&other.0.stream_ids);
+        self.0.offsets.clone_from(&other.0.offsets);
     }
 
     /// Forgets every event and stream but keeps the memory. The batch arrives anew.
@@ -453,6 +493,32 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn runs_of_events_copied_at_once_are_those_events(
+            events in prop::collection::vec((prop::collection::vec(("[aé]{0,1}", "[0-9]{0,2}"), 0..3), "[a-z]{0,3}"), 0..5),
+            runs in prop::collection::vec((0usize..6, 0usize..6), 0..3),
+        ) {
+            let build = |events: &[(Vec<(String, String)>, String)]| {
+                let mut batch = Batch::new();
+                let origin = Origin { stream: batch.stream("s"), offset: 0 };
+                for (headers, body) in events {
+                    headers.iter().for_each(|(name, value)| batch.add_header(name, value));
+                    batch.push(origin, body.as_bytes());
+                }
+                batch.into_parts().columns
+            };
+            let (mut copied, mut expected) = (Columns::default(), Vec::new());
+            for (a, b) in runs {
+                let run = a.min(b).min(events.len())..a.max(b).min(events.len());
+                copied.extend_from(&build(&events), run.clone());
+                expected.extend_from_slice(&events[run]);
+            }
+
+            prop_assert_eq!(&copied, &build(&expected));
+            let repeats = |headers: &[(String, String)]| matches!(headers, [a, b] if a.0 == b.0);
+            prop_assert_eq!(copied.repeats_a_header(), expected.iter().any(|(headers, _)| repeats(headers)));
+        }
 
         #[test]
         fn headers_set_together_are_unique_and_the_last_value_counts(

@@ -115,9 +115,14 @@ impl Chain {
         self.steps.iter().map(status).collect()
     }
 
+    /// Refuses while one of its plugins is known to be broken.
+    pub fn ready(&self) -> Result<(), Paused> {
+        self.steps.iter().try_for_each(|step| step.ready())
+    }
+
     /// Passes `input` through every step. It blocks, so an async task must not call it.
     pub fn run(&mut self, input: &Batch, mut tap: Option<Tap<'_>>) -> Result<Intercepted, Paused> {
-        self.steps.iter().try_for_each(|step| step.ready())?;
+        self.ready()?;
         self.counts.clear();
         self.lineage.refused.clear();
         let mut changed: Option<Batch> = None;
@@ -133,7 +138,7 @@ impl Chain {
                 break;
             };
             let judged = step.judge(batch, &self.sandbox.registry);
-            let judgement = judged.inspect_err(|_| forget(&self.steps[..index]))?;
+            let mut judgement = judged.inspect_err(|_| forget(&self.steps[..index]))?;
             if judgement.verdicts.all_keep() {
                 self.counts.push(EventCounts::kept(batch.len() as u64));
                 continue;
@@ -142,10 +147,17 @@ impl Chain {
                 self.lineage.begin(input);
             }
             let mut output = self.spare.pop().unwrap_or_default();
-            output.reset_like(input);
-            let on_failure = step.post.surroundings.limits().on_failure;
-            let lineage = &mut self.lineage;
-            let counts = lineage.apply(input, batch, &judgement, on_failure, &mut output);
+            let counts = match judgement.verdicts.take_if_whole(batch.columns()) {
+                Some(columns) => {
+                    output.reset_to(batch, columns);
+                    EventCounts::kept(batch.len() as u64)
+                }
+                None => {
+                    output.reset_like(input);
+                    let on_failure = step.post.surroundings.limits().on_failure;
+                    (self.lineage).apply(input, batch, &judgement, on_failure, &mut output)
+                }
+            };
             self.counts.push(counts);
             if let Some(used) = changed.replace(output) {
                 self.recycle(used);

@@ -5,10 +5,12 @@
 //! - A file that is bad, or was rolled back, never takes over.
 //!
 //! A batch goes down through `chain` (lineage), `step` (swaps and probation), `runner`
-//! (containment) and `guest` (Wasmtime). `registry` and `swap` decide what the steps run.
+//! (containment), `crew` (more cores) and `guest` (Wasmtime). `registry` and `swap` decide what
+//! the steps run.
 
 mod archive;
 mod chain;
+mod crew;
 mod find;
 mod guest;
 mod probation;

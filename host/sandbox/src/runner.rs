@@ -17,7 +17,8 @@ use flumewasm_config::model::plugin::PluginLimits;
 use flumewasm_event::limits::{BATCH_BYTES, MAX_BATCH_BYTES};
 use flumewasm_event::{Batch, Columns};
 
-use crate::guest::{Allowance, Fault, Instance, Surroundings};
+use crate::crew::{Crew, Work};
+use crate::guest::{Allowance, Fault, Instance, Surroundings, thread_time};
 use crate::verdicts::{Verdicts, columns_size, excerpt};
 use crate::version::Version;
 
@@ -25,6 +26,8 @@ use crate::version::Version;
 const REST: Duration = Duration::from_secs(60);
 /// How many batches must pass without a fault before calls may double in size again.
 const CALM_BATCHES: u64 = 64;
+/// How many must before the crew takes part, since a fault costs it an instance.
+const CALM_TO_SHARE: u64 = 2;
 /// What a lone event may always add, so that it is not blamed for the output of others.
 const OWN_OUTPUT_BYTES: usize = 1024;
 
@@ -43,6 +46,7 @@ pub struct Runner {
     surroundings: Arc<Surroundings>,
     max_event_size: usize,
     instance: Option<Instance>,
+    crew: Crew,
     /// Whether the instance has yet to see an event.
     fresh: bool,
     /// An event that it passed lately.
@@ -88,6 +92,13 @@ impl Search {
             output_bytes: bytes + room,
         }
     }
+
+    /// Takes the verdicts on the next events, which have `bytes`.
+    fn accept(&mut self, verdicts: Verdicts, bytes: usize) {
+        let added = verdicts.size().saturating_sub(bytes);
+        self.room = self.room.saturating_sub(added);
+        self.verdicts.append(verdicts);
+    }
 }
 
 impl Runner {
@@ -98,6 +109,7 @@ impl Runner {
         max_event_size: usize,
     ) -> Self {
         Self {
+            crew: Crew::new(&version, &surroundings),
             version,
             understudy: false,
             blameless_fault: None,
@@ -168,19 +180,27 @@ impl Runner {
         interrupted: &dyn Fn() -> bool,
     ) -> Result<Verdicts, Halt> {
         let limits = self.surroundings.limits();
+        let began = thread_time();
+        let mut shared = self.share(batch, &limits);
         let mut search = Search {
             limits,
-            verdicts: Verdicts::default(),
-            faulted: false,
+            verdicts: Verdicts::with_room_for(shared.parts.values().map(|part| &part.0)),
+            faulted: shared.fault.is_some(),
             patience: limits.deadline.0,
             room: limits.max_output.0 as usize,
         };
-        self.blameless_fault = None;
+        self.blameless_fault = shared.fault.map(|fault| fault.0);
         let mut window = self.stride;
         let (mut just_faulted, mut largest_passed) = (false, 0);
         while search.verdicts.codes.len() < batch.len() {
             let start = search.verdicts.codes.len();
-            let count = window.min(batch.len() - start);
+            if let Some((verdicts, bytes)) = shared.parts.remove(&start) {
+                largest_passed = largest_passed.max(verdicts.codes.len());
+                search.accept(verdicts, bytes);
+                continue;
+            }
+            let next_part = shared.parts.keys().next();
+            let count = window.min(next_part.unwrap_or(&batch.len()) - start);
             let was_fresh = self.fresh || self.instance.is_none();
             let mut instance = self.instance.take().map_or_else(|| self.start(), Ok)?;
             let range = start..start + count;
@@ -218,6 +238,8 @@ impl Runner {
         }
         self.failed_from_start += guilty as u64;
         if !search.faulted {
+            let spent = thread_time().saturating_sub(began) + shared.borrowed_time;
+            self.crew.learn(batch, spent);
             self.calm += 1;
             if self.calm.is_multiple_of(CALM_BATCHES) {
                 self.stride = self.stride.saturating_mul(2);
@@ -227,6 +249,40 @@ impl Runner {
             self.stride = largest_passed;
         }
         Ok(search.verdicts)
+    }
+
+    /// Has the crew judge what it can of `batch`, if that pays.
+    fn share(&mut self, batch: &Batch, limits: &PluginLimits) -> Work {
+        let is_steady = self.calm >= CALM_TO_SHARE && self.stride >= batch.len();
+        if !is_steady || self.understudy || !self.crew.musters_for(batch) {
+            return Work::default();
+        }
+        let max_event_size = self.max_event_size;
+        let room_per_event = limits.max_output.0 as usize / batch.len();
+        let work = self
+            .crew
+            .share(&mut self.instance, batch, |instance, part| {
+                let events = excerpt(batch.columns(), part.clone());
+                let bytes = columns_size(&events);
+                let allowance = Allowance {
+                    time: limits.deadline.0,
+                    output_bytes: bytes + room_per_event * part.len(),
+                };
+                let verdicts = instance.intercept(&events, allowance)?;
+                (verdicts.check_limits(batch, part, max_event_size)).map_err(Fault)?;
+                instance.publish_counts();
+                Ok((verdicts, bytes))
+            });
+        if work.parts.contains_key(&0) {
+            self.note_witness(batch, 0);
+        }
+        work
+    }
+
+    fn note_witness(&mut self, batch: &Batch, passed: usize) {
+        if self.witness.is_none() || batch.event(passed).size() <= BATCH_BYTES {
+            self.witness = Some(excerpt(batch.columns(), passed..passed + 1));
+        }
     }
 
     /// Whether an instance of its own gives one event any verdict at all.
@@ -259,12 +315,8 @@ impl Runner {
         if !self.understudy {
             instance.publish_counts();
         }
-        if self.witness.is_none() || batch.event(range.start).size() <= BATCH_BYTES {
-            self.witness = Some(excerpt(&events, 0..1));
-        }
-        let added = verdicts.size().saturating_sub(columns_size(&events));
-        search.room = search.room.saturating_sub(added);
-        search.verdicts.append(verdicts);
+        self.note_witness(batch, range.start);
+        search.accept(verdicts, columns_size(&events));
         Ok(())
     }
 

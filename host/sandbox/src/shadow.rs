@@ -208,12 +208,13 @@ impl Registry {
     }
 }
 
-/// Starts `code` as `step` would, but silent, uncounted and never found broken.
+/// Starts `code` as `step` would, but alone, silent, uncounted and never found broken.
 fn double(step: &Step, code: &Arc<Code>) -> anyhow::Result<Runner> {
     let (post, running) = (&step.post, step.version());
     let limits = PluginLimits {
         log_rate: 0,
         broken_after: 0,
+        instances: Some(1),
         ..post.surroundings.limits()
     };
     let surroundings = Arc::new(Surroundings::new(&post.source, &running.name, limits));

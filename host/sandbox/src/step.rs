@@ -313,7 +313,7 @@ impl Step {
             settings: hide_secrets(&version.settings),
             counters: surroundings.counters.lock().clone(),
             events: board.events,
-            cpu_us: board.processor_time.as_micros() as u64,
+            cpu_us: (board.processor_time + *surroundings.crew_time.lock()).as_micros() as u64,
             log_lines_discarded: surroundings.log.discarded(),
             restarts: board.restarts,
             state: match (&board.paused, &board.probation) {

@@ -22,6 +22,7 @@ impl Trial {
     pub fn by_name(plugins_dir: &Path, name: &str) -> anyhow::Result<Self> {
         let limits = PluginLimits {
             broken_after: 0,
+            instances: Some(1),
             log_rate: u32::MAX,
             ..PluginLimits::default()
         };

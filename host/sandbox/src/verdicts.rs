@@ -3,10 +3,11 @@
 //! Once [`Verdicts::validate`] has passed, nothing here can panic on what a guest returned.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::ops::Range;
 
 use flumewasm_config::model::Size;
-use flumewasm_event::limits::MAX_HEADERS;
+use flumewasm_event::limits::{MAX_BATCH_BYTES, MAX_HEADERS};
 use flumewasm_event::{Batch, Columns, Event, Malformed};
 
 /// The WIT's verdict codes.
@@ -51,6 +52,18 @@ pub struct Change<'a> {
 }
 
 impl Verdicts {
+    /// None yet, but with room for the bulk of `parts` to be appended.
+    pub fn with_room_for<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let total = |length: fn(&Self) -> usize| parts.clone().map(length).sum();
+        let mut room = Self::default();
+        room.codes.reserve(total(|part| part.codes.len()));
+        let entries = &mut room.entries;
+        (entries.bodies).reserve(total(|part| part.entries.bodies.len()));
+        (entries.header_text).reserve(total(|part| part.entries.header_text.len()));
+        (entries.text_ends).reserve(total(|part| part.entries.text_ends.len()));
+        room
+    }
+
     pub fn validate(&self) -> Result<(), Malformed> {
         self.entries.validate()?;
         let with = |wanted: fn(u8) -> bool| self.codes.iter().filter(|&&c| wanted(c)).count();
@@ -77,10 +90,9 @@ impl Verdicts {
     ) -> Result<(), String> {
         let (input, entry_bytes) = (batch.columns(), text_bytes(&self.entries));
         let all_small = text_bytes(input) + entry_bytes <= max_event_size;
-        // A search for a guilty event checks many small parts of one batch.
-        let is_whole = events.len() == batch.len();
-        let few_headers = || most_headers(input) + most_headers(&self.entries) <= MAX_HEADERS;
-        if self.entries.body_ends.is_empty() || is_whole && all_small && few_headers() {
+        let entries = self.entries.body_ends.len();
+        let most = || most_headers(input, events.clone()) + most_headers(&self.entries, 0..entries);
+        if entries == 0 || all_small && most() <= MAX_HEADERS {
             return Ok(());
         }
         for (index, verdict) in events.zip(self.iter()) {
@@ -105,6 +117,17 @@ impl Verdicts {
     pub fn all_keep(&self) -> bool {
         // Without an early exit, this compiles to vector instructions.
         self.codes.iter().fold(0, |seen, code| seen | code) == code::KEEP
+    }
+
+    /// Takes the entries, if they need nothing from `input` to be all that becomes of it.
+    pub fn take_if_whole(&mut self, input: &Columns) -> Option<Columns> {
+        let nothing_to_inherit = u8::from(input.text_ends.is_empty()) * code::ALL_HEADERS;
+        let whole = code::EDIT | code::NEW_BODY | code::ALL_HEADERS;
+        let in_all = self.codes.iter().fold(whole, |in_all, code| in_all & code);
+        let is_whole = (in_all | nothing_to_inherit) == whole
+            && columns_size(&self.entries) <= MAX_BATCH_BYTES / 2
+            && !self.entries.repeats_a_header();
+        is_whole.then(|| mem::take(&mut self.entries))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Verdict<'_>> {
@@ -145,7 +168,14 @@ impl Verdicts {
         headers: impl IntoIterator<Item = (&'a str, &'a str)>,
         body: &[u8],
     ) {
-        push_event(&mut self.entries, headers, body);
+        let entries = &mut self.entries;
+        for text in headers.into_iter().flat_map(|(name, value)| [name, value]) {
+            entries.header_text.push_str(text);
+            entries.text_ends.push(entries.header_text.len() as u32);
+        }
+        entries.header_ends.push(entries.text_ends.len() as u32 / 2);
+        entries.bodies.extend_from_slice(body);
+        entries.body_ends.push(entries.bodies.len() as u32);
     }
 
     pub fn push_failure(&mut self, reason: String) {
@@ -155,15 +185,13 @@ impl Verdicts {
 
     /// Adds a guest's verdicts on the events that follow.
     pub fn append(&mut self, more: Self) {
-        if self.codes.is_empty() {
+        if self.codes.capacity() == 0 {
             *self = more;
             return;
         }
         self.codes.extend(more.codes);
         self.replace_counts.extend(more.replace_counts);
-        for entry in 0..more.entries.body_ends.len() {
-            self.push_entry(more.entries.headers(entry), more.entries.body(entry));
-        }
+        (self.entries).extend_from(&more.entries, 0..more.entries.body_ends.len());
     }
 }
 
@@ -231,11 +259,11 @@ fn text_bytes(columns: &Columns) -> usize {
     columns.bodies.len() + columns.header_text.len()
 }
 
-/// The most headers that any one event has.
-fn most_headers(columns: &Columns) -> usize {
-    let ends = &columns.header_ends;
-    let later = ends.windows(2).map(|pair| pair[1] - pair[0]);
-    later.fold(ends.first().copied().unwrap_or(0), u32::max) as usize
+/// The most headers that any one of `events` has. There is at least one.
+fn most_headers(columns: &Columns, events: Range<usize>) -> usize {
+    let first = columns.headers(events.start).len() as u32;
+    let later = columns.header_ends[events].windows(2);
+    later.map(|pair| pair[1] - pair[0]).fold(first, u32::max) as usize
 }
 
 /// The bytes that `columns` take when they cross the boundary.
@@ -247,24 +275,8 @@ pub fn columns_size(columns: &Columns) -> usize {
 /// A copy of some of the events in `columns`.
 pub fn excerpt(columns: &Columns, events: Range<usize>) -> Columns {
     let mut part = Columns::default();
-    for index in events {
-        push_event(&mut part, columns.headers(index), columns.body(index));
-    }
+    part.extend_from(columns, events);
     part
-}
-
-fn push_event<'a>(
-    columns: &mut Columns,
-    headers: impl IntoIterator<Item = (&'a str, &'a str)>,
-    body: &[u8],
-) {
-    for text in headers.into_iter().flat_map(|(name, value)| [name, value]) {
-        columns.header_text.push_str(text);
-        columns.text_ends.push(columns.header_text.len() as u32);
-    }
-    columns.header_ends.push(columns.text_ends.len() as u32 / 2);
-    columns.bodies.extend_from_slice(body);
-    columns.body_ends.push(columns.bodies.len() as u32);
 }
 
 #[cfg(test)]
@@ -277,6 +289,37 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
+
+        #[test]
+        fn entries_are_taken_whole_only_if_applying_them_gives_the_same(
+            events in prop::collection::vec((any::<bool>(), 0u8..9, prop::collection::vec("[ab]", 0..3)), 1..3),
+        ) {
+            let (mut input, mut verdicts) = (Batch::new(), Verdicts::default());
+            let stream = input.stream("s");
+            for (has_header, code, names) in &events {
+                if *has_header {
+                    input.add_header("a", "own");
+                }
+                input.push(Origin { stream, offset: 0 }, b"own");
+                verdicts.codes.push(*code);
+                match *code {
+                    code::KEEP | code::DROP | code::FAILED => continue,
+                    code::REPLACE => verdicts.replace_counts.push(1),
+                    _ => {}
+                }
+                verdicts.push_entry(names.iter().map(|name| (&**name, "new")), b"new");
+            }
+            let mut applied = input.empty_like();
+            for (verdict, event) in verdicts.iter().zip(input.iter()) {
+                verdict.apply(event, &mut applied);
+            }
+
+            let is_plain = |event: &(bool, u8, Vec<String>)| matches!(event, (false, 5, names) if names.len() < 2);
+            match verdicts.take_if_whole(input.columns()) {
+                Some(whole) => prop_assert_eq!(&whole, applied.columns()),
+                None => prop_assert!(!events.iter().all(is_plain)),
+            }
+        }
 
         #[test]
         fn verdicts_that_validate_use_every_entry_once(

@@ -32,6 +32,10 @@ pub struct Interceptor {
 pub struct PluginLimits {
     /// The most memory one instance may have, from 1 MiB to 4 GiB.
     pub memory: Size,
+    /// How many instances of a `stateless` plugin may share a source's batches, from 1 to 64.
+    /// Default: one for each core, up to 4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<usize>,
     /// The most processor time one call may take, from 10 ms to 10 minutes.
     pub deadline: Span,
     /// How much larger than a batch the plugin's answer to it may be. At most 256 MiB.
@@ -51,6 +55,7 @@ impl Default for PluginLimits {
     fn default() -> Self {
         Self {
             memory: Size::mebibytes(256),
+            instances: None,
             deadline: Span::seconds(5),
             max_output: Size::mebibytes(64),
             log_rate: 10,
@@ -76,6 +81,7 @@ impl PluginLimits {
         }
         let mebibytes = Size::mebibytes;
         within("memory", self.memory, mebibytes(1), mebibytes(4096))?;
+        within("instances", self.instances.unwrap_or(1), 1, 64)?;
         within("max-output", self.max_output, Size(0), mebibytes(256))?;
         let (least, most) = (Span::millis(10), Span::seconds(600));
         within("deadline", self.deadline, least, most)
@@ -197,5 +203,8 @@ mod tests {
         let limits: PluginLimits = toml::from_str("memory = 64").unwrap();
         let message = "must be from 1MiB to 4GiB, not 64B".to_owned();
         assert_eq!(limits.validate(), Err(("memory", message)));
+        let limits: PluginLimits = toml::from_str("instances = 0").unwrap();
+        let message = "must be from 1 to 64, not 0".to_owned();
+        assert_eq!(limits.validate(), Err(("instances", message)));
     }
 }

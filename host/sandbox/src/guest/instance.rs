@@ -174,7 +174,7 @@ impl Instance {
             ticker: Arc::clone(&code.ticker),
             intercept,
             packed: code.exports.packed,
-            reads_bodies: !description.capabilities.iter().any(|c| c == "headers-only"),
+            reads_bodies: !description.promises("headers-only"),
             zeros: Vec::new(),
         };
         Ok((instance, description))
@@ -299,6 +299,10 @@ fn limited<T>(
 }
 
 impl Description {
+    pub fn promises(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|own| own == capability)
+    }
+
     pub fn declares(&self, name: &str) -> bool {
         self.settings.iter().any(|setting| {
             let prefix = setting.name.strip_suffix('*');

@@ -18,6 +18,7 @@ pub use log::{Log, one_line};
 pub use runtime::{Code, Runtime};
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use flumewasm_config::model::plugin::PluginLimits;
 use parking_lot::Mutex;
@@ -37,6 +38,8 @@ pub struct Surroundings {
     pub limits: Mutex<PluginLimits>,
     pub log: Log,
     pub counters: Mutex<BTreeMap<String, u64>>,
+    /// The processor time of calls that other threads than the source's have made.
+    pub crew_time: Mutex<Duration>,
 }
 
 impl Surroundings {
@@ -45,6 +48,7 @@ impl Surroundings {
             limits: Mutex::new(limits),
             log: Log::new(source, plugin),
             counters: Mutex::default(),
+            crew_time: Mutex::default(),
         }
     }
 

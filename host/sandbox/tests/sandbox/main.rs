@@ -3,6 +3,7 @@
 mod chains;
 mod compatibility;
 mod containment;
+mod crew;
 mod loading;
 mod swaps;
 

@@ -1,0 +1,105 @@
+//! Several instances of a stateless plugin.
+
+use flumewasm_sandbox::Chain;
+
+use super::{Rig, assert_says, run};
+
+/// Enough for any build to take well over the millisecond that is worth sharing.
+const EVENTS: usize = 20_000;
+
+fn numbered() -> Vec<String> {
+    (0..EVENTS).map(|number| number.to_string()).collect()
+}
+
+/// How many instances see a batch: each keeps the first `!dedupe` that it sees, and no other.
+fn count_instances(chain: &mut Chain, expected: usize, least_batches: usize) -> usize {
+    let (repeats, mut instances) = (vec!["!dedupe"; EVENTS], 0);
+    for batch in 1..=1000 {
+        instances += run(chain, &repeats).bodies.len();
+        if instances >= expected && batch >= least_batches {
+            break;
+        }
+    }
+    instances
+}
+
+/// A chain whose three instances have all been at work.
+fn staffed(rig: &Rig) -> Chain {
+    let mut chain = rig.chain();
+    assert_eq!(count_instances(&mut chain, 3, 0), 3);
+    chain
+}
+
+#[test]
+fn only_a_stateless_plugin_gets_more_instances_and_no_more_than_its_limit() {
+    for (edition, limits, expected) in [
+        ("v1 stateless", "instances = 3", 3),
+        ("v1 stateless", "instances = 1", 1),
+        ("v1", "instances = 3", 1),
+    ] {
+        let mut chain = Rig::with(edition, limits).chain();
+        let counted = count_instances(&mut chain, expected, 10);
+        assert_eq!(counted, expected, "{edition}, {limits}");
+    }
+}
+
+#[test]
+fn a_shared_batch_comes_out_as_from_one_instance() {
+    let actions = [
+        "!tag ",
+        "!mark ",
+        "!split a,",
+        "!drop ",
+        "!reject ",
+        "",
+        "!tag ",
+    ];
+    let body = |(number, action)| format!("{action}{number}");
+    let bodies = Vec::from_iter((0..EVENTS).zip(actions.iter().cycle()).map(body));
+    let alone = run(&mut Rig::with("v1", "").chain(), &bodies);
+
+    let rig = Rig::with("v1 stateless", "instances = 3");
+    let shared = run(&mut staffed(&rig), &bodies);
+
+    assert!(shared.output.columns() == alone.output.columns());
+    assert!(shared.output.parts().offsets == alone.output.parts().offsets);
+    assert!(shared.letter_offsets() == alone.letter_offsets());
+}
+
+#[test]
+fn the_guilty_events_of_a_shared_batch_are_its_only_letters_and_nothing_counts_twice() {
+    let rig = Rig::with("v1 stateless", "instances = 3\ndeadline = '1s'");
+    for (action, cause) in [
+        ("!trap", "this will not do"),
+        ("!loop", "deadline"),
+        ("!ends", "malformed"),
+    ] {
+        let mut chain = staffed(&rig);
+        let seen_before = chain.plugins()[0].counters["seen"];
+        let (mut bodies, guilty) = (numbered(), [EVENTS as u64 / 3, EVENTS as u64 - 1]);
+        guilty
+            .iter()
+            .for_each(|&at| bodies[at as usize] = action.into());
+
+        let ran = run(&mut chain, &bodies);
+
+        assert_eq!(ran.letter_offsets(), guilty);
+        assert_says(&ran.letters[0].reason, &[cause]);
+        bodies.retain(|body| body != action);
+        assert!(ran.bodies == bodies);
+        let seen = chain.plugins()[0].counters["seen"] - seen_before;
+        assert_eq!(seen, bodies.len() as u64);
+    }
+}
+
+#[test]
+fn instances_that_leak_are_replaced_and_no_event_is_blamed() {
+    let rig = Rig::with("v1 stateless", "instances = 3\nmemory = '16MiB'");
+    let (mut chain, mut bodies) = (staffed(&rig), numbered());
+    (bodies.iter_mut().step_by(EVENTS / 10)).for_each(|body| *body = "!leak".into());
+
+    for _ in 0..12 {
+        assert!(run(&mut chain, &bodies).bodies == bodies);
+    }
+    assert!(rig.status().restarts > 0);
+}
