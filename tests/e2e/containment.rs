@@ -121,6 +121,19 @@ fn a_plugin_that_fails_its_first_hundred_events_pauses_its_source_until_it_is_re
 }
 
 #[test]
+fn a_run_that_must_end_does_not_wait_for_a_broken_plugin_and_loses_nothing() {
+    let agent = RogueAgent::new("v1 =trap", "");
+    agent.append(&["x"; 500]);
+    let ended = agent.run(&["run", "agent.toml", "--once"]);
+    ended.exits(2).says("plugin `p` is broken");
+
+    agent.install(&rogue("v2 =mark"));
+    agent.once(&["y"]);
+    assert_eq!(agent.scratch.lines("out").len(), 501);
+    assert!(agent.letters().is_empty());
+}
+
+#[test]
 fn a_plugin_that_fails_an_event_it_once_passed_pauses_its_source_and_a_stop_loses_nothing() {
     let agent = RogueAgent::new("v1 =leak", "");
     let mut process = agent.start();

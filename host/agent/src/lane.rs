@@ -138,6 +138,13 @@ impl Lane {
             .with_optional(optional.map(|(pipe, _)| pipe.name.clone()).collect())
     }
 
+    /// Why nothing will pass until someone steps in, which no one does during `--once`.
+    pub fn waits_for_an_operator(&self) -> Option<String> {
+        let paused = || self.steps.try_lock()?.chain.ready().err();
+        let full = self.letters.read().has_room().err();
+        full.or_else(|| paused().map(|paused| paused.to_string()))
+    }
+
     /// Stores a reading, and returns its ticket and how many dead letters came of it.
     pub fn submit(
         &self,

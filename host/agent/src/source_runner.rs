@@ -81,10 +81,9 @@ impl Host for Run {
 impl Intake for Run {
     fn submit(&self, reading: &Reading, patience: Duration) -> Result<Ticket, Refusal> {
         let submitted = self.lane.submit(&self.feed, reading, None, patience);
-        // Letters can be neither replayed nor purged until `--once` has ended.
         if submitted.is_err()
             && self.surroundings.once
-            && let Err(why) = self.lane.letters.read().has_room()
+            && let Some(why) = self.lane.waits_for_an_operator()
         {
             self.surroundings
                 .refuse("sources", &self.lane.meter.name, why);
