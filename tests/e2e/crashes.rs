@@ -53,8 +53,11 @@ fn kill_9_at_random_moments_leaves_each_line_once_in_whole_gzip_files() {
 /// Lines 0 to 29,999 wait in several segments, in batches of 100.
 fn backlog() -> Scratch {
     let scratch = Scratch::new();
-    let source = "batch-size = 100\nfile-header = \"a-header-that-makes-events-larger\"";
-    scratch.write("agent.toml", config(source, "max-size = \"8MiB\"", ""));
+    // Headers take room in the log only if they do not compress.
+    let ids =
+        ["a", "b", "c"].map(|it| format!("{{ plugin = 'uuid', settings.headerName = '{it}' }}"));
+    let source = format!("batch-size = 100\ninterceptors = [{}]", ids.join(", "));
+    scratch.write("agent.toml", config(&source, "max-size = \"8MiB\"", ""));
     scratch.feed(0..30_000);
     scratch.block("out");
     let mut agent = scratch.start(RUN);

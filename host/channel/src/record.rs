@@ -1,15 +1,32 @@
 //! The payload of a frame: changes, and perhaps a batch.
 //!
 //! ```text
-//! bodies | changes | the batch's other buffers (if any) | length of bodies: u32
+//! bodies | changes | form: u8 | the batch's other buffers (if any) | length of bodies: u32
 //! ```
 //!
 //! Bodies come first so that the buffer they are read into becomes the batch's own.
+
+use std::num::Wrapping;
+use std::ops::{Add, Sub};
 
 use flumewasm_event::{Batch, Columns, Malformed, Parts};
 
 use crate::change::Change;
 use crate::wire::{Decoded, Wire, get, put};
+
+/// How a batch's other buffers are stored.
+mod form {
+    pub const NO_BATCH: u8 = 0;
+    pub const PLAIN: u8 = 1;
+    /// Ends and offsets as steps, and all compressed. With a few headers on each event, these
+    /// buffers are a third of a batch, and mostly repeats.
+    pub const SQUEEZED: u8 = 2;
+}
+
+/// Squeezing fewer bytes would not save a block of the disk.
+const WORTH_SQUEEZING: usize = 8 << 10;
+/// LZ4 cannot make a byte stand for more.
+const MOST_EXPANSION: usize = 255;
 
 /// Returns the payload in two pieces, the second of which is built in `scratch`.
 pub(crate) fn encode<'a>(
@@ -20,15 +37,88 @@ pub(crate) fn encode<'a>(
     scratch.clear();
     (changes.len() as u32).put(scratch);
     Change::put_all(changes, scratch);
-    u8::from(batch.is_some()).put(scratch);
-    if let Some(parts) = batch.map(Batch::parts) {
-        let c = &parts.columns;
-        put!(scratch; parts.arrived_ms, c.body_ends, c.header_text, c.text_ends, c.header_ends);
-        put!(scratch; parts.streams, parts.stream_ids, parts.offsets);
-    }
     let bodies = batch.map_or(&[][..], |batch| &batch.columns().bodies);
+    match batch {
+        None => form::NO_BATCH.put(scratch),
+        Some(batch) if batch.size() - bodies.len() < WORTH_SQUEEZING => {
+            form::PLAIN.put(scratch);
+            put_buffers(batch.parts(), form::PLAIN, scratch);
+        }
+        Some(batch) => {
+            form::SQUEEZED.put(scratch);
+            let start = scratch.len();
+            put_buffers(batch.parts(), form::SQUEEZED, scratch);
+            let squeezed = lz4_flex::compress_prepend_size(&scratch[start..]);
+            scratch.truncate(start);
+            scratch.extend(squeezed);
+        }
+    }
     (bodies.len() as u32).put(scratch);
     [bodies, scratch]
+}
+
+fn put_buffers(parts: &Parts, form: u8, out: &mut Vec<u8>) {
+    let columns = &parts.columns;
+    parts.arrived_ms.put(out);
+    put_rising(&columns.body_ends, form, out);
+    columns.header_text.put(out);
+    put_rising(&columns.text_ends, form, out);
+    put_rising(&columns.header_ends, form, out);
+    put!(out; parts.streams, parts.stream_ids);
+    put_rising(&parts.offsets, form, out);
+}
+
+fn get_buffers(input: &mut &[u8], form: u8) -> Decoded<Parts> {
+    Ok(Parts {
+        arrived_ms: get(input)?,
+        columns: Columns {
+            bodies: Vec::new(),
+            body_ends: get_rising(input, form)?,
+            header_text: get(input)?,
+            text_ends: get_rising(input, form)?,
+            header_ends: get_rising(input, form)?,
+        },
+        streams: get(input)?,
+        stream_ids: get(input)?,
+        offsets: get_rising(input, form)?,
+    })
+}
+
+/// Numbers that mostly rise. The steps between them repeat, where they themselves never do.
+fn put_rising<T: Wire + Copy>(numbers: &[T], form: u8, out: &mut Vec<u8>)
+where
+    Wrapping<T>: Sub<Output = Wrapping<T>>,
+{
+    (numbers.len() as u32).put(out);
+    if form == form::PLAIN {
+        return T::put_all(numbers, out);
+    }
+    let step = |pair: &[T]| (Wrapping(pair[1]) - Wrapping(pair[0])).0;
+    T::put_all(numbers.get(..1).unwrap_or_default(), out);
+    T::put_all(&Vec::from_iter(numbers.windows(2).map(step)), out);
+}
+
+fn get_rising<T: Wire + Copy + Default>(input: &mut &[u8], form: u8) -> Decoded<Vec<T>>
+where
+    Wrapping<T>: Add<Output = Wrapping<T>>,
+{
+    let (mut numbers, mut sum): (Vec<T>, _) = (get(input)?, Wrapping(T::default()));
+    if form == form::SQUEEZED {
+        for number in &mut numbers {
+            sum = sum + Wrapping(*number);
+            *number = sum.0;
+        }
+    }
+    Ok(numbers)
+}
+
+fn expand(input: &mut &[u8]) -> Decoded<Vec<u8>> {
+    const GARBLED: Malformed = Malformed("the batch does not decompress");
+    let length = u32::get(input)? as usize;
+    if length > input.len().saturating_mul(MOST_EXPANSION) {
+        return Err(GARBLED);
+    }
+    lz4_flex::decompress(input, length).map_err(|_| GARBLED)
 }
 
 /// Parts a payload into the length of its bodies and what follows them.
@@ -48,23 +138,70 @@ pub(crate) fn decode_batch(mut payload: Vec<u8>) -> Decoded<Option<Batch>> {
     let (bodies, mut rest) = split(&payload)?;
     let input = &mut rest;
     get::<Vec<Change>>(input)?;
-    if u8::get(input)? == 0 {
-        return Ok(None);
-    }
-    let mut parts = Parts {
-        arrived_ms: get(input)?,
-        columns: Columns {
-            bodies: Vec::new(),
-            body_ends: get(input)?,
-            header_text: get(input)?,
-            text_ends: get(input)?,
-            header_ends: get(input)?,
-        },
-        streams: get(input)?,
-        stream_ids: get(input)?,
-        offsets: get(input)?,
+    let mut parts = match u8::get(input)? {
+        form::NO_BATCH => return Ok(None),
+        form::PLAIN => get_buffers(input, form::PLAIN)?,
+        form::SQUEEZED => get_buffers(&mut &expand(input)?[..], form::SQUEEZED)?,
+        _ => return Err(Malformed("the batch has an unknown form")),
     };
     payload.truncate(bodies);
     parts.columns.bodies = payload;
     Batch::from_parts(parts).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use flumewasm_event::Origin;
+
+    use super::*;
+
+    /// Its offsets rise, fall and wrap, as those of several partitions do.
+    fn sample(events: u64) -> Batch {
+        let mut batch = Batch::new();
+        let streams = ["a", "b"].map(|name| batch.stream(name));
+        for number in 0..events {
+            let (stream, offset) = match number % 3 {
+                0 => (streams[0], u64::MAX - number),
+                _ => (streams[1], number),
+            };
+            if number % 7 > 0 {
+                batch.add_header("topic", "订单");
+                batch.add_header("key", &(number % 10).to_string());
+            }
+            batch.push(Origin { stream, offset }, number.to_string().as_bytes());
+        }
+        let parts = Parts {
+            arrived_ms: 1_700_000_000_000,
+            ..batch.into_parts()
+        };
+        Batch::from_parts(parts).unwrap()
+    }
+
+    fn payload(batch: &Batch) -> Vec<u8> {
+        encode(&[], Some(batch), &mut Vec::new()).concat()
+    }
+
+    #[test]
+    fn a_batch_comes_back_whole_and_a_large_one_takes_less_room() {
+        for events in [1, 2, 100, 400, 5000] {
+            let (batch, payload) = (sample(events), payload(&sample(events)));
+            assert_eq!(payload.len() < batch.size() / 2, events >= 400, "{events}");
+            assert_eq!(decode_batch(payload), Ok(Some(batch)));
+        }
+    }
+
+    #[test]
+    fn a_squeezed_batch_of_version_1_opens_whole() {
+        let stored = include_bytes!("../tests/fixtures/squeezed-payload.v1");
+        assert_eq!(decode_batch(stored.to_vec()), Ok(Some(sample(400))));
+    }
+
+    #[test]
+    fn a_squeezed_batch_cannot_claim_more_memory_than_it_could_fill() {
+        let (batch, mut payload) = (sample(400), payload(&sample(400)));
+        let length_at = batch.columns().bodies.len() + size_of::<u32>() + 1;
+        payload[length_at..][..4].fill(0xff);
+        let refusal = Malformed("the batch does not decompress");
+        assert_eq!(decode_batch(payload), Err(refusal));
+    }
 }
