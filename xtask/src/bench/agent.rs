@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::digest::Digest;
 use super::events::Input;
 use super::rig::Rig;
-use super::usage::{Cost, PATIENCE, Vitals, cost_of, output};
+use super::usage::{Cost, PATIENCE, Vitals, cost_of, output, proc_field};
 
 /// The source that follows [`Agent::log`] and its rotated copies.
 pub const TAIL: &str = r#"type = "taildir"
@@ -71,10 +71,12 @@ impl Agent {
         Self { home, program }
     }
 
-    pub fn confined_to(mut self, core: &str) -> Self {
-        let taskset = ["taskset", "--cpu-list", core].map(PathBuf::from);
+    pub fn on_one_core(mut self) -> Result<Self> {
+        let allowed = proc_field("/proc/self/status", "Cpus_allowed_list")?;
+        let first = allowed.split([',', '-']).next().context("no core")?;
+        let taskset = ["taskset", "--cpu-list", first].map(PathBuf::from);
         self.program.splice(..0, taskset);
-        self
+        Ok(self)
     }
 
     pub fn log(&self) -> PathBuf {

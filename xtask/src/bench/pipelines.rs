@@ -6,13 +6,13 @@ use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::agent::{Agent, NULL, Pipeline, number};
 use super::events::{Input, Kind};
 use super::report::{Row, Sample, Target, Unit, sides};
 use super::rig::Rig;
-use super::usage::{Cost, MIB, cost_of, proc_field};
+use super::usage::{Cost, MIB, cost_of};
 
 /// As much as the file source puts in one batch.
 const BATCH_BYTES: usize = 1 << 20;
@@ -83,9 +83,7 @@ pub fn chain_of_four(rig: &Rig) -> Result<Vec<Row>> {
 }
 
 pub fn cores(rig: &Rig) -> Result<Vec<Row>> {
-    let allowed = proc_field("/proc/self/status", "Cpus_allowed_list")?;
-    let first = allowed.split([',', '-']).next().context("no core")?;
-    let one = Agent::new(rig, Pipeline::ENVELOPES).confined_to(first);
+    let one = Agent::new(rig, Pipeline::ENVELOPES).on_one_core()?;
     let rates = throughputs(rig, &Agent::new(rig, Pipeline::ENVELOPES), &one)?;
     let what = format!("on {} cores", std::thread::available_parallelism()?);
     let row = Row::new(what, Unit::EventsPerSecond, rates.0);

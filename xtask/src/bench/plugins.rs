@@ -10,7 +10,7 @@ use flumewasm_harness::root;
 
 use super::agent::{Agent, NULL, Pipeline, number};
 use super::events::{Input, Kind};
-use super::report::{Row, Sample, Target, Unit};
+use super::report::{Row, Sample, Target, Unit, sides};
 use super::rig::Rig;
 use super::usage::output;
 use crate::{cargo, succeed};
@@ -116,7 +116,26 @@ pub fn languages(rig: &Rig) -> Result<Vec<Row>> {
         passing(rig, plain, &built("plain"), EVENTS)?,
         passing(rig, "the Python template", &rig.template("python")?, 20_000)?,
         passing(rig, "the JavaScript template", &rig.template("js")?, 20_000)?,
+        on_all_cores(rig, "the Python template", &rig.template("python")?)?,
     ])
+}
+
+/// How much a stateless plugin that does most of the work gains by its further instances.
+fn on_all_cores(rig: &Rig, what: &str, component: &[u8]) -> Result<Row> {
+    let input = rig.input(Kind::Envelopes, 5 * EVENTS)?;
+    let agent = || Trial::new(rig, "own", &[]).0;
+    let (all, one) = (agent(), agent().on_one_core()?);
+    let rate = |agent: &Agent| {
+        input.append_to(&agent.log())?;
+        let (cost, _) = agent.run_once(input.events)?;
+        anyhow::Ok(input.events as f64 / cost.wall.as_secs_f64())
+    };
+    all.install("own", component);
+    one.install("own", component);
+    let rounds = rig.repeat(|| Ok((rate(&all)?, rate(&one)?)))?;
+    let (on_all, on_one) = sides(&rounds, |rate| rate);
+    let what = format!("{what} on {} cores", std::thread::available_parallelism()?);
+    Ok(Row::new(what, Unit::EventsPerSecond, on_all).against("on one", on_one))
 }
 
 /// The cost of a component that passes every envelope on.
