@@ -57,7 +57,7 @@ impl Paused {
     pub(crate) fn broken(plugin: &str, reason: &str) -> Self {
         let message = format!(
             "paused, because plugin `{plugin}` is broken: it {}. No event is lost; replace the \
-             plugin's file, or run `flumewasm plugin rollback {plugin}`",
+             plugin's file or, while the agent runs, use `flumewasm plugin rollback {plugin}`",
             one_line(&gist(reason))
         );
         Self(message.into())

@@ -1,6 +1,8 @@
 //! Further instances of a stateless plugin, which share the batches that are worth it.
 //!
-//! - The crew blames no event. At a fault it stops, and leaves what it has not judged to the runner.
+//! - The crew judges all of a batch or none. After a fault the runner begins again, so what
+//!   becomes of an event never depends on whether its batch was shared.
+//! - The parts of a batch divide its limits between them.
 //! - A member is started on a thread of its own, so no batch waits for one.
 
 use std::collections::BTreeMap;
@@ -8,59 +10,71 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flumewasm_event::Batch;
 use parking_lot::Mutex;
 
-use crate::guest::{Fault, Instance, Surroundings, thread_time};
-use crate::verdicts::Verdicts;
+use crate::guest::{Allowance, Counts, Fault, Instance, Surroundings, thread_time};
+use crate::verdicts::{Verdicts, columns_size, excerpt};
 use crate::version::Version;
 
 /// Sharing a batch that takes less would not repay starting the threads.
 const WORTH_SHARING: Duration = Duration::from_millis(1);
 /// With several parts each, an instance whose core is busy simply takes fewer.
 const PARTS_PER_INSTANCE: usize = 4;
+/// How long no member is started after one did not start.
+const REST: Duration = Duration::from_secs(60);
 
 /// Beyond four, reading and appending are what a source waits for.
 static USUAL_INSTANCES: LazyLock<usize> = LazyLock::new(|| {
-    thread::available_parallelism()
-        .map_or(1, NonZero::get)
-        .min(4)
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    cores.min(4)
 });
 
 pub struct Crew {
     version: Arc<Version>,
     surroundings: Arc<Surroundings>,
+    max_event_size: usize,
     members: Vec<Instance>,
     starting: Option<JoinHandle<Option<Instance>>>,
-    /// Members that did not start. They are not tried again.
-    vacancies: usize,
+    failed_to_start: Option<Instant>,
     /// The processor time that the last batch took for each of its bytes.
     seconds_per_byte: f64,
 }
 
-/// The verdicts on a run of events, and the bytes of those events.
-pub type Part = (Verdicts, usize);
-
-/// What a crew made of a batch.
+/// The state of one batch's calls.
 #[derive(Default)]
-pub struct Work {
-    /// By the index of their first event.
-    pub parts: BTreeMap<usize, Part>,
-    pub fault: Option<Fault>,
-    /// The processor time of other threads than the caller's.
-    pub borrowed_time: Duration,
+struct Work {
+    /// Where the next part begins.
+    next: usize,
+    /// By where they begin.
+    parts: BTreeMap<usize, (Verdicts, Counts)>,
+    fault: Option<Fault>,
+    members_time: Duration,
+}
+
+impl Work {
+    fn take_part(&mut self, events: usize, batch: &Batch) -> Option<Range<usize>> {
+        let part = self.next..batch.len().min(self.next + events);
+        self.next = part.end;
+        (!part.is_empty() && self.fault.is_none()).then_some(part)
+    }
 }
 
 impl Crew {
-    pub fn new(version: &Arc<Version>, surroundings: &Arc<Surroundings>) -> Self {
+    pub fn new(
+        version: &Arc<Version>,
+        surroundings: &Arc<Surroundings>,
+        max_event_size: usize,
+    ) -> Self {
         Self {
             version: Arc::clone(version),
             surroundings: Arc::clone(surroundings),
+            max_event_size,
             members: Vec::new(),
             starting: None,
-            vacancies: 0,
+            failed_to_start: None,
             seconds_per_byte: 0.0,
         }
     }
@@ -72,23 +86,23 @@ impl Crew {
 
     /// Whether `batch` is worth sharing and a member is ready. If one is missing, it is started.
     pub fn musters_for(&mut self, batch: &Batch) -> bool {
-        let foreseen = self.seconds_per_byte * batch.size() as f64;
-        if batch.len() < 2
-            || foreseen < WORTH_SHARING.as_secs_f64()
-            || !self.version.description.promises("stateless")
-        {
-            return false;
-        }
         if let Some(started) = self.starting.take_if(|thread| thread.is_finished()) {
             match started.join() {
                 Ok(Some(member)) => self.members.push(member),
-                _ => self.vacancies += 1,
+                _ => self.failed_to_start = Some(Instant::now()),
             }
         }
         let instances = self.surroundings.limits().instances;
         let wanted = instances.unwrap_or(*USUAL_INSTANCES) - 1;
         self.members.truncate(wanted);
-        if self.starting.is_none() && self.members.len() + self.vacancies < wanted {
+
+        let foreseen = self.seconds_per_byte * batch.size() as f64;
+        let pays = batch.len() > 1 && foreseen >= WORTH_SHARING.as_secs_f64();
+        if !pays || !self.version.description.promises("stateless") {
+            return false;
+        }
+        let rests = self.failed_to_start.is_some_and(|at| at.elapsed() < REST);
+        if self.members.len() < wanted && self.starting.is_none() && !rests {
             self.start_member();
         }
         !self.members.is_empty()
@@ -103,45 +117,63 @@ impl Crew {
         self.starting = plugin_thread().spawn(start).ok();
     }
 
-    /// Has the members and `own` make `call` on the parts of `batch`. Those that fault are dropped.
-    pub fn share(
-        &mut self,
-        own: &mut Option<Instance>,
-        batch: &Batch,
-        call: impl Fn(&mut Instance, Range<usize>) -> Result<Part, Fault> + Sync,
-    ) -> Work {
-        let parts = PARTS_PER_INSTANCE * (self.members.len() + 1);
-        let part_events = batch.len().div_ceil(parts);
-        let starts = Mutex::new((0..batch.len()).step_by(part_events));
+    /// Judges `batch` with the members and `own`. An instance that faults is dropped.
+    pub fn judge(&mut self, own: &mut Option<Instance>, batch: &Batch) -> Result<Verdicts, Fault> {
+        let began = thread_time();
+        let work = self.share(own, batch);
+        *self.surroundings.crew_time.lock() += work.members_time;
+        if let Some(fault) = work.fault {
+            return Err(fault);
+        }
+        let mut all = Verdicts::with_room_for(work.parts.values().map(|(verdicts, _)| verdicts));
+        for (verdicts, counts) in work.parts.into_values() {
+            all.append(verdicts);
+            self.surroundings.publish(counts);
+        }
+        let own_time = thread_time().saturating_sub(began);
+        self.learn(batch, own_time + work.members_time);
+        Ok(all)
+    }
+
+    fn share(&mut self, own: &mut Option<Instance>, batch: &Batch) -> Work {
+        let mut seats: Vec<Option<Instance>> = self.members.drain(..).map(Some).collect();
+        let parts = batch.len().min(PARTS_PER_INSTANCE * (seats.len() + 1));
+        let (limits, max_event_size) = (self.surroundings.limits(), self.max_event_size);
+        let call = |instance: &mut Instance, part: Range<usize>| {
+            let events = excerpt(batch.columns(), part.clone());
+            let allowance = Allowance {
+                time: limits.deadline.0 / parts as u32,
+                output_bytes: columns_size(&events) + limits.max_output.0 as usize / parts,
+            };
+            let verdicts = instance.intercept(&events, allowance)?;
+            (verdicts.check_limits(batch, part, max_event_size)).map_err(Fault)?;
+            Ok((verdicts, instance.take_counts()))
+        };
         let work = Mutex::new(Work::default());
-        let next = || starts.lock().next().filter(|_| work.lock().fault.is_none());
+        let next_part = || work.lock().take_part(batch.len().div_ceil(parts), batch);
         let labour = |seat: &mut Option<Instance>| {
             while let Some(instance) = seat.as_mut()
-                && let Some(start) = next()
+                && let Some(part) = next_part()
             {
-                match call(instance, start..batch.len().min(start + part_events)) {
-                    Ok(part) => _ = work.lock().parts.insert(start, part),
+                match call(instance, part.clone()) {
+                    Ok(judged) => _ = work.lock().parts.insert(part.start, judged),
                     Err(fault) => (*seat, work.lock().fault) = (None, Some(fault)),
                 }
             }
         };
 
-        let mut seats: Vec<Option<Instance>> = self.members.drain(..).map(Some).collect();
         thread::scope(|scope| {
             for seat in &mut seats {
                 // If there is no thread to be had, the others do its share.
                 let _ = plugin_thread().spawn_scoped(scope, || {
                     labour(seat);
-                    work.lock().borrowed_time += thread_time();
+                    work.lock().members_time += thread_time();
                 });
             }
             labour(own);
         });
         self.members.extend(seats.into_iter().flatten());
-
-        let work = work.into_inner();
-        *self.surroundings.crew_time.lock() += work.borrowed_time;
-        work
+        work.into_inner()
     }
 }
 

@@ -17,7 +17,7 @@ use flumewasm_config::model::plugin::PluginLimits;
 use flumewasm_event::limits::{BATCH_BYTES, MAX_BATCH_BYTES};
 use flumewasm_event::{Batch, Columns};
 
-use crate::crew::{Crew, Work};
+use crate::crew::Crew;
 use crate::guest::{Allowance, Fault, Instance, Surroundings, thread_time};
 use crate::verdicts::{Verdicts, columns_size, excerpt};
 use crate::version::Version;
@@ -26,8 +26,8 @@ use crate::version::Version;
 const REST: Duration = Duration::from_secs(60);
 /// How many batches must pass without a fault before calls may double in size again.
 const CALM_BATCHES: u64 = 64;
-/// How many must before the crew takes part, since a fault costs it an instance.
-const CALM_TO_SHARE: u64 = 2;
+/// How many must before the crew takes part, since a fault wastes all its work.
+const CALM_TO_SHARE: u64 = 4;
 /// What a lone event may always add, so that it is not blamed for the output of others.
 const OWN_OUTPUT_BYTES: usize = 1024;
 
@@ -92,13 +92,6 @@ impl Search {
             output_bytes: bytes + room,
         }
     }
-
-    /// Takes the verdicts on the next events, which have `bytes`.
-    fn accept(&mut self, verdicts: Verdicts, bytes: usize) {
-        let added = verdicts.size().saturating_sub(bytes);
-        self.room = self.room.saturating_sub(added);
-        self.verdicts.append(verdicts);
-    }
 }
 
 impl Runner {
@@ -109,7 +102,7 @@ impl Runner {
         max_event_size: usize,
     ) -> Self {
         Self {
-            crew: Crew::new(&version, &surroundings),
+            crew: Crew::new(&version, &surroundings, max_event_size),
             version,
             understudy: false,
             blameless_fault: None,
@@ -165,12 +158,38 @@ impl Runner {
         if let Some(reason) = self.broken() {
             return Err(Halt::Broken(Arc::clone(reason)));
         }
-        let result = self.search(previous, batch, interrupted);
+        self.blameless_fault = None;
+        let result = match self.share(batch) {
+            Some(verdicts) => Ok(verdicts),
+            None => self.search(previous, batch, interrupted),
+        };
         self.broken = match &result {
             Err(Halt::Broken(reason)) => Some((Arc::clone(reason), Instant::now())),
             _ => None,
         };
         result
+    }
+
+    /// The crew's verdicts, if sharing the batch pays and succeeds.
+    fn share(&mut self, batch: &Batch) -> Option<Verdicts> {
+        let is_steady = self.calm >= CALM_TO_SHARE && self.stride >= batch.len();
+        let is_at_work = self.instance.is_some() && !self.understudy;
+        if !(is_steady && is_at_work && self.crew.musters_for(batch)) {
+            return None;
+        }
+        match self.crew.judge(&mut self.instance, batch) {
+            Ok(verdicts) => {
+                self.note_witness(batch, 0);
+                self.note_calm();
+                Some(verdicts)
+            }
+            Err(fault) => {
+                // A part has only its share of the limits, so passing those shows nothing.
+                self.blameless_fault = (!fault.is_of_allowance()).then_some(fault.0);
+                self.calm = 1;
+                None
+            }
+        }
     }
 
     fn search(
@@ -180,27 +199,19 @@ impl Runner {
         interrupted: &dyn Fn() -> bool,
     ) -> Result<Verdicts, Halt> {
         let limits = self.surroundings.limits();
-        let began = thread_time();
-        let mut shared = self.share(batch, &limits);
         let mut search = Search {
             limits,
-            verdicts: Verdicts::with_room_for(shared.parts.values().map(|part| &part.0)),
-            faulted: shared.fault.is_some(),
+            verdicts: Verdicts::default(),
+            faulted: false,
             patience: limits.deadline.0,
             room: limits.max_output.0 as usize,
         };
-        self.blameless_fault = shared.fault.map(|fault| fault.0);
+        let began = thread_time();
         let mut window = self.stride;
         let (mut just_faulted, mut largest_passed) = (false, 0);
         while search.verdicts.codes.len() < batch.len() {
             let start = search.verdicts.codes.len();
-            if let Some((verdicts, bytes)) = shared.parts.remove(&start) {
-                largest_passed = largest_passed.max(verdicts.codes.len());
-                search.accept(verdicts, bytes);
-                continue;
-            }
-            let next_part = shared.parts.keys().next();
-            let count = window.min(next_part.unwrap_or(&batch.len()) - start);
+            let count = window.min(batch.len() - start);
             let was_fresh = self.fresh || self.instance.is_none();
             let mut instance = self.instance.take().map_or_else(|| self.start(), Ok)?;
             let range = start..start + count;
@@ -238,12 +249,8 @@ impl Runner {
         }
         self.failed_from_start += guilty as u64;
         if !search.faulted {
-            let spent = thread_time().saturating_sub(began) + shared.borrowed_time;
-            self.crew.learn(batch, spent);
-            self.calm += 1;
-            if self.calm.is_multiple_of(CALM_BATCHES) {
-                self.stride = self.stride.saturating_mul(2);
-            }
+            self.crew.learn(batch, thread_time().saturating_sub(began));
+            self.note_calm();
         } else if mem::take(&mut self.calm) == 0 && guilty == 0 {
             // Faults in two batches running, and no event at fault: the calls are too large.
             self.stride = largest_passed;
@@ -251,32 +258,11 @@ impl Runner {
         Ok(search.verdicts)
     }
 
-    /// Has the crew judge what it can of `batch`, if that pays.
-    fn share(&mut self, batch: &Batch, limits: &PluginLimits) -> Work {
-        let is_steady = self.calm >= CALM_TO_SHARE && self.stride >= batch.len();
-        if !is_steady || self.understudy || !self.crew.musters_for(batch) {
-            return Work::default();
+    fn note_calm(&mut self) {
+        self.calm += 1;
+        if self.calm.is_multiple_of(CALM_BATCHES) {
+            self.stride = self.stride.saturating_mul(2);
         }
-        let max_event_size = self.max_event_size;
-        let room_per_event = limits.max_output.0 as usize / batch.len();
-        let work = self
-            .crew
-            .share(&mut self.instance, batch, |instance, part| {
-                let events = excerpt(batch.columns(), part.clone());
-                let bytes = columns_size(&events);
-                let allowance = Allowance {
-                    time: limits.deadline.0,
-                    output_bytes: bytes + room_per_event * part.len(),
-                };
-                let verdicts = instance.intercept(&events, allowance)?;
-                (verdicts.check_limits(batch, part, max_event_size)).map_err(Fault)?;
-                instance.publish_counts();
-                Ok((verdicts, bytes))
-            });
-        if work.parts.contains_key(&0) {
-            self.note_witness(batch, 0);
-        }
-        work
     }
 
     fn note_witness(&mut self, batch: &Batch, passed: usize) {
@@ -313,10 +299,12 @@ impl Runner {
         within_limits.map_err(Fault)?;
 
         if !self.understudy {
-            instance.publish_counts();
+            self.surroundings.publish(instance.take_counts());
         }
         self.note_witness(batch, range.start);
-        search.accept(verdicts, columns_size(&events));
+        let added = verdicts.size().saturating_sub(columns_size(&events));
+        search.room = search.room.saturating_sub(added);
+        search.verdicts.append(verdicts);
         Ok(())
     }
 

@@ -70,6 +70,14 @@ impl Trial {
         Self(Agent::new(rig, pipeline))
     }
 
+    /// With one instance, as the native runner has.
+    fn alone(rig: &Rig, plugin: &str, settings: Settings) -> Self {
+        let trial = Self::new(rig, plugin, settings);
+        let limits = format!("[plugins.{plugin}]\ninstances = 1\n");
+        trial.0.home.append("agent.toml", limits);
+        trial
+    }
+
     /// Nanoseconds per event, and how many events came out.
     fn run(&self, input: &Input) -> Result<(f64, u64)> {
         input.append_to(&self.0.log())?;
@@ -84,7 +92,10 @@ pub fn against_native(rig: &Rig) -> Result<Vec<Row>> {
     let native = build_native()?;
     let mut rows = Vec::new();
     for (plugin, kind, settings) in STANDARD {
-        let (input, trial) = (rig.input(kind, EVENTS)?, Trial::new(rig, plugin, settings));
+        let (input, trial) = (
+            rig.input(kind, EVENTS)?,
+            Trial::alone(rig, plugin, settings),
+        );
         let mut command = Command::new(&native);
         command.arg(plugin).arg(&input.path).env("TZ", "UTC");
         command.args(settings.iter().flat_map(|&(key, value)| [key, value]));
@@ -142,7 +153,7 @@ fn on_all_cores(rig: &Rig, what: &str, component: &[u8]) -> Result<Row> {
 fn passing(rig: &Rig, what: &str, component: &[u8], events: u64) -> Result<Row> {
     let (input, trial) = (
         rig.input(Kind::Envelopes, events)?,
-        Trial::new(rig, "own", &[]),
+        Trial::alone(rig, "own", &[]),
     );
     trial.0.install("own", component);
     let times = rig.repeat(|| {

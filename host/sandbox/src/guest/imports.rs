@@ -1,6 +1,5 @@
 //! What a guest may call, and the limits on what it may hold.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -15,7 +14,7 @@ use wasmtime_wasi::{Rng, WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::flumewasm::plugin::host::{self, Level, Machine, ZoneSpan};
 use super::log::Voice;
-use super::{Surroundings, thread_time, zone};
+use super::{Counts, Surroundings, thread_time, zone};
 
 const MAX_COUNTERS: usize = 64;
 const MAX_COUNTER_NAME: usize = 64;
@@ -24,6 +23,8 @@ const MAX_MEMORIES: usize = 16;
 /// A language runtime brings several, and one more for each native extension.
 const MAX_MODULES: usize = 256;
 const MAX_WASI_HANDLES: usize = 10_000;
+
+pub const PAST_DEADLINE: &str = "ran past its deadline";
 
 pub fn linker(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
@@ -37,7 +38,7 @@ pub fn linker(engine: &Engine) -> Result<Linker<State>> {
 /// A limit that a guest ran into.
 #[derive(Debug, thiserror::Error)]
 pub enum Exceeded {
-    #[error("ran past its deadline of {0}")]
+    #[error("{PAST_DEADLINE} of {0}")]
     Deadline(Span),
     #[error("needs more memory than its limit of {0} (the plugin's `memory` limit raises it)")]
     Memory(Size),
@@ -59,7 +60,7 @@ pub struct State {
     /// The processor time of this call as of its last tick, and at most the deadline.
     pub spent: Duration,
     /// What this call has counted. It is added up only if the call's verdicts are used.
-    counted: BTreeMap<String, u64>,
+    pub counted: Counts,
 }
 
 impl State {
@@ -84,7 +85,7 @@ impl State {
             deadline: Duration::ZERO,
             first_tick: None,
             spent: Duration::ZERO,
-            counted: BTreeMap::new(),
+            counted: Counts::new(),
         }
     }
 
@@ -105,12 +106,6 @@ impl State {
         Ok(UpdateDeadline::Continue(1))
     }
 
-    pub fn publish_counts(&mut self) {
-        while let Some((name, amount)) = self.counted.pop_first() {
-            add(&mut self.surroundings.counters.lock(), name, amount);
-        }
-    }
-
     /// Traps rather than refuse, so that a guest which has leaked cannot go on to blame events.
     fn grow(&mut self, bytes: usize) -> Result<bool> {
         let limit = self.surroundings.limits().memory;
@@ -122,7 +117,7 @@ impl State {
     }
 }
 
-fn add(counters: &mut BTreeMap<String, u64>, name: String, amount: u64) {
+pub fn add(counters: &mut Counts, name: String, amount: u64) {
     if counters.len() < MAX_COUNTERS || counters.contains_key(&name) {
         let total = counters.entry(name).or_default();
         *total = total.saturating_add(amount);

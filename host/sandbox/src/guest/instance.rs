@@ -13,9 +13,9 @@ use wasmtime::component::{
 use wasmtime::{Error, Result, Store, Trap, WasmBacktrace, format_err};
 
 use super::clock::Ticker;
-use super::imports::{Exceeded, State};
+use super::imports::{Exceeded, PAST_DEADLINE, State};
 use super::records::{self, Record, Verdict};
-use super::{Code, Description, Surroundings, one_line};
+use super::{Code, Counts, Description, Surroundings, one_line};
 use crate::verdicts::Verdicts;
 
 /// Starting may compile patterns or load a runtime, so a short deadline does not apply to it.
@@ -43,6 +43,11 @@ impl From<Malformed> for Fault {
 }
 
 impl Fault {
+    /// Whether the call passed its [`Allowance`].
+    pub fn is_of_allowance(&self) -> bool {
+        self.0.starts_with(PAST_DEADLINE) || self.0.starts_with(TOO_MUCH_OUTPUT)
+    }
+
     fn explain(error: &Error, last_words: &str) -> Self {
         let cause = one_line(&error.root_cause().to_string());
         let mut reason = match error.downcast_ref::<Exceeded>() {
@@ -205,9 +210,9 @@ impl Instance {
         self.store.data().spent
     }
 
-    /// Adds what the last call counted to the plugin's counters.
-    pub fn publish_counts(&mut self) {
-        self.store.data_mut().publish_counts();
+    /// What the last call counted.
+    pub fn take_counts(&mut self) -> Counts {
+        std::mem::take(&mut self.store.data_mut().counted)
     }
 
     fn intercept_packed(

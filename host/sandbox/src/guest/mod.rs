@@ -33,11 +33,14 @@ mod bindings {
 
 pub use bindings::exports::flumewasm::plugin::lifecycle::Description;
 
+/// A plugin's own counters, by name.
+pub type Counts = BTreeMap<String, u64>;
+
 /// What outlives the instances and versions that serve one step of a chain.
 pub struct Surroundings {
     pub limits: Mutex<PluginLimits>,
     pub log: Log,
-    pub counters: Mutex<BTreeMap<String, u64>>,
+    pub counters: Mutex<Counts>,
     /// The processor time of calls that other threads than the source's have made.
     pub crew_time: Mutex<Duration>,
 }
@@ -54,5 +57,12 @@ impl Surroundings {
 
     pub fn limits(&self) -> PluginLimits {
         *self.limits.lock()
+    }
+
+    /// Adds up what a call counted, now that its verdicts are used.
+    pub fn publish(&self, counts: Counts) {
+        for (name, amount) in counts {
+            imports::add(&mut self.counters.lock(), name, amount);
+        }
     }
 }

@@ -68,7 +68,7 @@ fn a_shared_batch_comes_out_as_from_one_instance() {
 
 #[test]
 fn the_guilty_events_of_a_shared_batch_are_its_only_letters_and_nothing_counts_twice() {
-    let rig = Rig::with("v1 stateless", "instances = 3\ndeadline = '1s'");
+    let rig = Rig::with("v1 stateless", "instances = 3\ndeadline = '2s'");
     for (action, cause) in [
         ("!trap", "this will not do"),
         ("!loop", "deadline"),
@@ -90,6 +90,25 @@ fn the_guilty_events_of_a_shared_batch_are_its_only_letters_and_nothing_counts_t
         let seen = chain.plugins()[0].counters["seen"] - seen_before;
         assert_eq!(seen, bodies.len() as u64);
     }
+}
+
+#[test]
+fn a_part_that_passes_its_share_of_a_limit_is_no_fault_if_the_batch_is_within_it() {
+    let rig = Rig::with("v1 stateless", "instances = 3\nmax-output = '8KiB'");
+    let (mut chain, mut bodies) = (staffed(&rig), vec!["!drop"; EVENTS]);
+    bodies[0] = "!large";
+
+    let ran = run(&mut chain, &bodies);
+
+    assert_eq!((ran.bodies.len(), ran.letters.len()), (1, 0));
+    assert_eq!(rig.status().restarts, 0);
+}
+
+#[test]
+fn an_instance_that_was_made_to_forget_is_replaced() {
+    let mut chain = staffed(&Rig::with("v1 stateless", "instances = 3"));
+    chain.forget();
+    assert_eq!(count_instances(&mut chain, 1, 0), 1);
 }
 
 #[test]
