@@ -99,7 +99,7 @@ impl Path {
 pub struct Selector {
     slots: Vec<Slot>,
     /// The slots whose paths begin with a name, by its [`bucket`], so most keys take one test.
-    buckets: [Vec<usize>; BUCKETS],
+    buckets: Box<[Vec<usize>; BUCKETS]>,
 }
 
 const BUCKETS: usize = 32;
@@ -155,7 +155,7 @@ impl Selector {
 
     /// Validates a document, as [`parse`](super::parse) does, and finds the paths in it.
     pub fn select<'a>(&mut self, body: &'a [u8]) -> Result<Selection<'_, 'a>, Error> {
-        let (slots, buckets) = (self.slots.as_mut_slice(), &self.buckets);
+        let (slots, buckets) = (self.slots.as_mut_slice(), &*self.buckets);
         slots.iter_mut().for_each(|slot| slot.found = None);
         let mut position = 0;
         let visit = |text: &str, key: Option<Span>, value: Span| {
