@@ -90,16 +90,16 @@ impl Drain {
             if permit == Permit::Return {
                 break;
             }
-            let now = Instant::now();
+            let (now, may_take) = (Instant::now(), permit == Permit::Take);
             let queue = shared.queue(&self.channel);
-            let next_deferred = queue.promote_deferred(now);
-            let oldest_ready = queue.ready.min().filter(|_| permit == Permit::Take);
-            // The ordered events still to be taken go into the same files first.
+            // The ordered events on offer go into the same files first. Another pass of retries
+            // comes after, since there may always be one.
             let ordered = |number: Option<u64>| number.is_some_and(|n| n < queue.publish_below);
-            if ordered(oldest_held) && !ordered(oldest_ready) {
+            if ordered(oldest_held) && !(may_take && ordered(queue.oldest_offered())) {
                 return Ok(Next::Publish);
             }
-            match oldest_ready {
+            let next_deferred = queue.promote_deferred(now);
+            match queue.next_in_turn().filter(|_| may_take) {
                 Some(event) => {
                     if let Some(taken) = self.take_from(&mut shared, event)? {
                         return Ok(Next::Write(taken));
@@ -115,19 +115,17 @@ impl Drain {
         Ok(Next::Nothing)
     }
 
-    /// Takes what is ready of the batch that holds `event`. `None` means look again.
+    /// Takes what is on offer of the batch that holds `event`. `None` means look again.
     fn take_from(
         &self,
         shared: &mut MutexGuard<'_, Shared>,
         event: u64,
     ) -> anyhow::Result<Option<Taken>> {
         let (range, place) = self.locate(shared, event)?;
-        let ready = &mut shared.queue(&self.channel).ready;
-        let events = set_of(range.clone()) & &*ready;
+        let events = shared.queue(&self.channel).take(range.clone());
         if events.is_empty() {
             return Ok(None);
         }
-        *ready -= &events;
         self.log.changed.notify_all();
 
         MutexGuard::unlocked(shared, || {
@@ -405,6 +403,11 @@ impl Drain {
             .pending
             .get(&self.channel)?
             .min()
+    }
+
+    /// The number that the next event to be appended will get.
+    pub fn next_number(&self) -> u64 {
+        self.log.shared.lock().state.next.event
     }
 
     /// Events that are appended but not yet synced count too.

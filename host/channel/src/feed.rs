@@ -203,9 +203,11 @@ impl Feed {
         let unsettled = shared.unsettled.entry(self.source.clone()).or_default();
         // Readings with no events cost no budget, so they must not lengthen the list.
         if let Some(last) = unsettled.back_mut().filter(|_| events.is_empty()) {
-            last.tickets = *last.tickets.start()..=ticket;
-            last.positions.extend(positions.iter().cloned());
+            last.absorb(ticket, positions.iter().cloned());
         } else {
+            if unsettled.len() == unsettled.capacity() {
+                Unsettled::compact(unsettled, &shared.state);
+            }
             let (tickets, positions) = (ticket..=ticket, positions.iter().cloned().collect());
             let channels = routes.iter().map(|(channel, _)| (*channel).to_owned());
             unsettled.push_back(Unsettled {
@@ -314,12 +316,7 @@ impl Log {
             unsettled.truncate(first.unwrap_or(usize::MAX));
         }
         let events = shared.in_memory();
-        let queue = shared.queue(channel);
-        queue.ready -= &events;
-        queue
-            .deferred
-            .iter_mut()
-            .for_each(|(_, deferred)| *deferred -= &events);
+        shared.queue(channel).withdraw(&events);
         shared.apply(Change::Release {
             channel: channel.to_owned(),
             events,
@@ -335,8 +332,7 @@ impl Log {
         let shared = self.shared.lock();
         for (source, unsettled) in &shared.unsettled {
             let mut positions = std::collections::BTreeMap::new();
-            let is_published =
-                |u: &&Unsettled| !u.channels.iter().any(|it| u.waits_in(it, &shared.state));
+            let is_published = |it: &&Unsettled| it.is_published(&shared.state);
             for published in unsettled.iter().take_while(is_published) {
                 positions.extend(published.positions.clone());
                 reached.push((source.clone(), *published.tickets.end()));

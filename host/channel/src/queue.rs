@@ -1,6 +1,7 @@
 //! The running side of a log: who holds which events, and what is written but not yet synced.
 //!
-//! A pending event is ready, deferred, or held by a sink (in an open file or under an intent).
+//! A pending event is ready, deferred, retrying, or held by a sink (in an open file or under an
+//! intent).
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
@@ -19,6 +20,9 @@ const BATCH_OVERHEAD: u64 = 512;
 
 /// How many segments are kept open and indexed for reading.
 const MAX_INDEXES: usize = 4;
+
+/// While fresh events wait, one take in this many goes to those that have failed before.
+const TAKES_PER_RETRY: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -59,8 +63,11 @@ pub struct Stats {
 #[derive(Default)]
 pub(crate) struct Queue {
     pub ready: EventSet,
-    /// Events to make ready again, and when.
+    /// Events to offer again, and when.
     pub deferred: Vec<(Instant, EventSet)>,
+    /// What is left of the current pass over the deferred events that were due.
+    retrying: EventSet,
+    takes: u64,
     /// Sinks must publish what they hold below this number.
     pub publish_below: u64,
     pub disk_bytes: u64,
@@ -69,29 +76,62 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    fn offered(&self) -> impl Iterator<Item = &EventSet> {
+        [&self.ready, &self.retrying].into_iter()
+    }
+
+    fn unheld(&self) -> impl Iterator<Item = &EventSet> {
+        let deferred = self.deferred.iter().map(|(_, events)| events);
+        self.offered().chain(deferred)
+    }
+
     pub fn untaken(&self) -> u64 {
-        self.ready.len()
-            + self
-                .deferred
-                .iter()
-                .map(|(_, events)| events.len())
-                .sum::<u64>()
+        self.unheld().map(EventSet::len).sum()
     }
 
     pub fn oldest_untaken(&self) -> Option<u64> {
-        let deferred = self.deferred.iter().map(|(_, events)| events);
-        deferred
-            .chain([&self.ready])
-            .filter_map(EventSet::min)
-            .min()
+        self.unheld().filter_map(EventSet::min).min()
     }
 
-    /// Makes ready what is due, and returns when more will be.
+    pub fn oldest_offered(&self) -> Option<u64> {
+        self.offered().filter_map(EventSet::min).min()
+    }
+
+    /// Begins a pass over what is due, unless one is under way. Else returns when one can begin.
     pub fn promote_deferred(&mut self, now: Instant) -> Option<Instant> {
-        for (_, events) in self.deferred.extract_if(.., |(due, _)| *due <= now) {
-            self.ready |= events;
+        if self.retrying.is_empty() {
+            for (_, events) in self.deferred.extract_if(.., |(due, _)| *due <= now) {
+                self.retrying |= events;
+            }
         }
-        self.deferred.iter().map(|(due, _)| *due).min()
+        let times = self.deferred.iter().map(|(due, _)| *due);
+        times.min().filter(|_| self.retrying.is_empty())
+    }
+
+    /// An event of the batch whose turn it is.
+    pub fn next_in_turn(&self) -> Option<u64> {
+        let (fresh, retry) = (self.ready.min(), self.retrying.min());
+        match self.takes.is_multiple_of(TAKES_PER_RETRY) {
+            true => retry.or(fresh),
+            false => fresh.or(retry),
+        }
+    }
+
+    /// Removes and returns those of a batch's events that are on offer.
+    pub fn take(&mut self, batch: Range<u64>) -> EventSet {
+        let batch = set_of(batch);
+        let events = (&batch & &self.ready) | (&batch & &self.retrying);
+        self.ready -= &events;
+        self.retrying -= &events;
+        self.takes += 1;
+        events
+    }
+
+    pub fn withdraw(&mut self, events: &EventSet) {
+        let deferred = self.deferred.iter_mut().map(|(_, events)| events);
+        for unheld in deferred.chain([&mut self.ready, &mut self.retrying]) {
+            *unheld -= events;
+        }
     }
 }
 
@@ -122,6 +162,35 @@ impl Unsettled {
         let pending = state.pending.get(channel);
         self.channels.iter().any(|awaited| awaited == channel)
             && pending.is_some_and(|pending| first_in(pending, &self.events).is_some())
+    }
+
+    pub fn is_published(&self, state: &State) -> bool {
+        !self.channels.iter().any(|it| self.waits_in(it, state))
+    }
+
+    /// Takes over the readings that directly follow, which must wait for no event.
+    pub fn absorb(
+        &mut self,
+        last_ticket: u64,
+        positions: impl IntoIterator<Item = (String, Option<Position>)>,
+    ) {
+        self.tickets = *self.tickets.start()..=last_ticket;
+        self.positions.extend(positions);
+    }
+
+    /// Joins the published entries that pile up behind one stuck event. Leaves as much room as it
+    /// uses, so that doing this whenever the list is full costs little for each entry.
+    pub fn compact(list: &mut VecDeque<Self>, state: &State) {
+        let mut entries = Vec::from(std::mem::take(list));
+        entries.dedup_by(|later, earlier| {
+            let is_spent = later.is_published(state);
+            if is_spent {
+                earlier.absorb(*later.tickets.end(), std::mem::take(&mut later.positions));
+            }
+            is_spent
+        });
+        entries.reserve(entries.len());
+        *list = entries.into();
     }
 }
 

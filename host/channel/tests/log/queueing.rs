@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flumewasm_channel::{Drain, Feed, Full, Keep, Limits, Log, Next, Permit};
-use flumewasm_event::{Refusal, Sealed};
+use flumewasm_event::{EventSet, Refusal, Sealed};
 
 use crate::rig::{self, CHANNEL, SMALL, SOURCE};
 use crate::simulated::SimulatedDisk;
@@ -97,6 +97,38 @@ fn deferred_events_let_later_ones_pass() {
 }
 
 #[test]
+fn retries_that_are_always_due_starve_neither_fresh_events_nor_an_order_to_publish() {
+    let log = open(&SimulatedDisk::new(0));
+    let drain = Drain::new(&log, CHANNEL, "sink");
+    rig::store(&log, 0..200);
+    let (stuck, limits) = (
+        50,
+        Limits {
+            max_bytes: 1,
+            ..ROOMY
+        },
+    );
+    assert_eq!(room(&log, limits), Err(Full::Size));
+
+    let (mut held, mut retries) = (EventSet::new(), 0);
+    while let Next::Write(taken) = drain
+        .take(Instant::now(), held.min(), &|| Permit::Take)
+        .unwrap()
+    {
+        if taken.first < stuck {
+            drain.give_back(taken.numbers(), Some(Instant::now()));
+            retries += 1;
+            assert!(retries < 100, "nothing else gets a turn");
+        } else {
+            held |= taken.numbers();
+        }
+    }
+
+    assert_eq!(Vec::from_iter(held), Vec::from_iter(stuck..200));
+    assert_eq!(log.stats(CHANNEL).untaken, stuck);
+}
+
+#[test]
 fn events_under_an_intent_stay_reserved_across_a_restart() {
     let disk = SimulatedDisk::new(0);
     let log = open(&disk);
@@ -125,6 +157,27 @@ fn memory_positions_advance_only_over_the_unbroken_published_prefix() {
     assert!(feed.settled_positions().is_empty());
     rig::deliver(&drain, first);
     assert_eq!(feed.settled_positions()["input"].offset, 20);
+}
+
+#[test]
+fn memory_positions_stop_at_each_stuck_batch_among_many_published_ones() {
+    let log = open(&SimulatedDisk::new(0));
+    let (feed, drain) = (Feed::new(&log, SOURCE), Drain::new(&log, CHANNEL, "sink"));
+    let mut stuck = Vec::new();
+    for number in 0..90 {
+        rig::try_append(&feed, number..number + 1, Keep::InMemory).unwrap();
+        let events = rig::take(&drain).unwrap().unwrap().numbers();
+        match number % 30 {
+            0 => stuck.push(events),
+            _ => rig::deliver(&drain, events),
+        }
+    }
+
+    assert!(feed.settled_positions().is_empty());
+    for (events, reached) in stuck.into_iter().zip([30, 60, 90]) {
+        rig::deliver(&drain, events);
+        assert_eq!(feed.settled_positions()["input"].offset, reached);
+    }
 }
 
 #[test]
