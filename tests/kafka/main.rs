@@ -1,6 +1,7 @@
 //! The binary against a real Kafka broker, which Kafka's own clients write and read.
 
 mod channel;
+mod completion;
 mod pipelines;
 mod security;
 mod sink;

@@ -40,6 +40,8 @@ pub(crate) struct Readout {
     pub counters: BTreeMap<String, u64>,
     /// `None` until the source has looked.
     pub lag: Option<u64>,
+    /// The source has submitted all that its input held then.
+    pub caught_up: Option<Instant>,
     /// What keeps it from working now.
     pub fault: Option<Fault>,
     pub last_error: Option<Fault>,

@@ -126,10 +126,7 @@ impl Runner<'_> {
 
         let (mut swept, mut unrecorded) = (false, 0);
         while !self.stop.is_raised() {
-            if !swept && self.intents.is_empty() && self.held.is_empty() {
-                self.sink.sweep()?;
-                swept = true;
-            }
+            swept = swept || self.sweep()?;
             let now = Instant::now();
             let attempts = self.intents.iter().map(|(_, at)| *at);
             let due = attempts
@@ -165,10 +162,22 @@ impl Runner<'_> {
         self.seal_all()?;
         self.publish(Instant::now() + LONGEST_WAIT)?;
         // A short run, such as `--once` with nothing to read, also finishes what the last one left.
-        if !swept && self.intents.is_empty() {
-            self.sink.sweep()?;
+        if !swept {
+            self.sweep()?;
         }
         Ok(())
+    }
+
+    /// Removes what earlier runs left, unless an intent may need it. Returns whether it has.
+    fn sweep(&mut self) -> anyhow::Result<bool> {
+        // A sweep would take the sink's open work too, and a busy sink always has some.
+        if self.intents.is_empty() && !self.held.is_empty() {
+            self.seal_all()?;
+        }
+        if self.intents.is_empty() {
+            self.sink.sweep()?;
+        }
+        Ok(self.intents.is_empty())
     }
 
     fn take(&self, deadline: Instant) -> anyhow::Result<Next> {
@@ -385,12 +394,14 @@ impl Outlet for Berth {
         self.drain.note(changes)
     }
 
-    fn caught_up(&self) -> bool {
-        let at_the_end = |source: &Arc<Meter>| {
+    fn caught_up(&self, moment: Instant) -> Option<u64> {
+        let has_caught_up = |source: &Arc<Meter>| {
             let source = source.read();
-            source.lag == Some(0) && source.held.is_none() && source.recent_fault().is_none()
+            let at_the_end = source.lag == Some(0) && source.held.is_none();
+            (at_the_end || source.caught_up >= Some(moment)) && source.recent_fault().is_none()
         };
-        self.pipe.ends.read().sources.iter().all(at_the_end) && self.oldest_untaken().is_none()
+        let all_have = self.pipe.ends.read().sources.iter().all(has_caught_up);
+        all_have.then(|| self.drain.next_number())
     }
 
     fn oldest_unpublished(&self) -> Option<u64> {

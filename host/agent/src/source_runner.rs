@@ -132,4 +132,8 @@ impl Intake for Run {
     fn set_lag(&self, lag: u64) {
         self.lane.meter.read().lag = Some(lag);
     }
+
+    fn set_caught_up(&self, moment: Instant) {
+        self.lane.meter.read().caught_up = Some(moment);
+    }
 }

@@ -100,8 +100,9 @@ pub trait Outlet: Host {
     /// Sets notes or, with `None`, removes them: atomically, and durably before it returns.
     fn note(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> anyhow::Result<()>;
 
-    /// Whether the channel's sources have no lag and no event waits to be taken.
-    fn caught_up(&self) -> bool;
+    /// Once the channel's sources have submitted all that their inputs held at `moment`: a number
+    /// above those of all these events.
+    fn caught_up(&self, moment: Instant) -> Option<u64>;
 
     /// The lowest number among the channel's events that are not yet published or dead letters,
     /// whichever sink holds them.

@@ -10,7 +10,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{Batch, Host, Letter};
 
@@ -97,6 +97,10 @@ pub trait Intake: Host {
 
     /// Says how far the source is behind its input: in records for Kafka, in bytes for files.
     fn set_lag(&self, lag: u64);
+
+    /// Says that all which the input held at `moment` is submitted. A busy source always has some
+    /// lag, and this is how it shows that it keeps up.
+    fn set_caught_up(&self, moment: Instant);
 
     /// Whether the source has been told to stop.
     fn stopping(&self) -> bool {

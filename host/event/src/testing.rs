@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -21,12 +21,14 @@ pub struct Record {
     pub counters: BTreeMap<&'static str, u64>,
     pub faults: Vec<String>,
     pub lag: u64,
+    pub caught_up: Option<Instant>,
     pub once: bool,
     pub stopping: bool,
     pub full: bool,
     pub max_event_size: Option<usize>,
     pub oldest_unpublished: Option<u64>,
     pub oldest_untaken: Option<u64>,
+    pub next_number: u64,
 }
 
 /// An [`Intake`] that settles at once, and an [`Outlet`].
@@ -161,6 +163,10 @@ impl Intake for Recorder {
     fn set_lag(&self, lag: u64) {
         self.record().lag = lag;
     }
+
+    fn set_caught_up(&self, moment: Instant) {
+        self.record().caught_up = Some(moment);
+    }
 }
 
 impl Outlet for Recorder {
@@ -173,9 +179,9 @@ impl Outlet for Recorder {
         Ok(())
     }
 
-    fn caught_up(&self) -> bool {
+    fn caught_up(&self, moment: Instant) -> Option<u64> {
         let record = self.record();
-        record.lag == 0 && record.oldest_untaken.is_none()
+        (record.lag == 0 || record.caught_up >= Some(moment)).then_some(record.next_number)
     }
 
     fn oldest_unpublished(&self) -> Option<u64> {

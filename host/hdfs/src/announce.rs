@@ -14,7 +14,7 @@ use flumewasm_hive::{RegisterError, Registrar};
 use flumewasm_storage::{Location, is_outage};
 
 use crate::directories::Directories;
-use crate::watermark::Watermark;
+use crate::watermark::{Reached, Watermark};
 
 /// How long to wait after a failure.
 const PAUSE: Duration = Duration::from_secs(10);
@@ -102,8 +102,6 @@ pub(crate) struct Marking {
     marker: String,
     /// The latest that event time has been.
     passed_ms: i64,
-    /// The highest event number that the sink has been given.
-    pub(crate) newest: u64,
 }
 
 impl Marking {
@@ -113,44 +111,39 @@ impl Marking {
             delay_ms: settings.delay.0.as_millis() as i64,
             marker: settings.marker.clone(),
             passed_ms: i64::MIN,
-            newest: 0,
         }
     }
 
     /// Finds the directories whose time has passed. True if one has only just done so, and is
     /// not merely taking late events: then every open file stands between it and its marker.
     pub(crate) fn ripen(&mut self, directories: &mut Directories, outlet: &dyn Outlet) -> bool {
-        let reached = outlet.caught_up().then(|| self.watermark.reached(now_ms()));
-        let Some(reached) = reached.flatten() else {
+        let Some(Reached { time_ms, bound }) = self.watermark.reached(outlet, now_ms()) else {
             return false;
         };
-        // A competing sink may hold events for the same directory, and only their numbers show.
-        let barrier = self.newest.max(outlet.oldest_unpublished().unwrap_or(0));
         let mut on_time = false;
         for directory in directories.all.values_mut().filter(|d| d.barrier.is_none()) {
             let complete_ms = directory
                 .note
                 .end_ms
                 .map(|end| end.saturating_add(self.delay_ms));
-            if let Some(complete_ms) = complete_ms.filter(|&ms| ms <= reached) {
-                directory.barrier = Some(barrier);
+            if let Some(complete_ms) = complete_ms.filter(|&ms| ms <= time_ms) {
+                directory.barrier = Some(bound);
                 on_time |= complete_ms > self.passed_ms;
             }
         }
-        self.passed_ms = self.passed_ms.max(reached);
+        self.passed_ms = self.passed_ms.max(time_ms);
         on_time
     }
 
     pub(crate) fn run(&self, directories: &mut Directories, outlet: &dyn Outlet, round: Round) {
         let (start, oldest) = (Instant::now(), outlet.oldest_unpublished());
-        let is_cleared = |barrier: u64| oldest.is_none_or(|oldest| oldest > barrier);
+        // A competing sink may hold events for the same directory, and only their numbers show.
+        let is_cleared = |barrier: u64| oldest.is_none_or(|oldest| oldest >= barrier);
         for directory in directories.all.values_mut() {
             let due = directory
                 .mark_at
                 .is_some_and(|at| at <= start || round == Round::Last);
-            if !due
-                || directory.has_unpublished_files()
-                || !directory.barrier.is_some_and(is_cleared)
+            if !due || directory.has_inherited_files() || !directory.barrier.is_some_and(is_cleared)
             {
                 continue;
             }

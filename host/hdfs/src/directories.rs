@@ -73,7 +73,7 @@ pub(crate) struct Directory {
     pub(crate) register_at: Option<Instant>,
     /// When to try to mark it, if that is owed.
     pub(crate) mark_at: Option<Instant>,
-    /// Set once its time has passed: the marker waits for every event up to this number.
+    /// Set once its time has passed: the marker waits for every event below this number.
     pub(crate) barrier: Option<u64>,
 }
 
@@ -92,8 +92,8 @@ impl Directory {
         }
     }
 
-    pub(crate) fn has_unpublished_files(&self) -> bool {
-        !self.live.is_empty() || self.litter == Litter::Inherited
+    pub(crate) fn has_inherited_files(&self) -> bool {
+        self.litter == Litter::Inherited
     }
 
     fn owe_announcement(&mut self, now: Instant) {

@@ -248,8 +248,6 @@ impl Sink for FileSink {
             let written = run.writer.write(plan, taken, progress, |_, _| {});
             return run.watch(written);
         };
-        let last = taken.indexes.last().map_or(0, |&index| u64::from(index));
-        marking.newest = marking.newest.max(taken.first + last);
         // By the agent's own clock, no input is ever behind.
         let by_events = plan.router.path.clock().from == TimeFrom::Header;
         let (watermark, now_ms) = (&mut marking.watermark, now_ms());

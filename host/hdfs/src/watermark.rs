@@ -1,13 +1,13 @@
 //! How far event time has come on every input that is still active.
 //!
-//! - It is known only while the agent has nothing left to read: in a backlog, an input that has
-//!   not been heard from yet may be far behind the others.
-//! - An event dated after the agent's clock says nothing about time.
+//! - In a backlog, an input that has not been heard from yet may be far behind the others. So the
+//!   time of a given moment counts only once all that the inputs held at that moment is taken.
+//! - An event dated after the agent's clock says nothing about time, and is not heard.
 //! - An input's time leaps by more than a day only when two events in a row agree.
 //! - A silent input is dropped. With none left, event time is the agent's clock.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flumewasm_event::{Batch, Event, Outlet};
 use serde::{Deserialize, Serialize};
@@ -26,8 +26,8 @@ const MAX_INPUTS: usize = 20_000;
 struct Input {
     time_ms: Option<i64>,
     heard_ms: i64,
-    /// The last event's time, if that was a leap.
-    #[serde(skip)]
+    /// The last event's time, if that was a leap. An input's first event is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     leap_ms: Option<i64>,
 }
 
@@ -38,6 +38,32 @@ struct Inputs {
     inputs: BTreeMap<String, Input>,
 }
 
+/// The time of the slowest input that was known at some moment.
+struct Estimate {
+    time_ms: i64,
+    made: Instant,
+    made_ms: i64,
+    /// Above the number of every event that the inputs held then. It is asked for only once, as
+    /// a busy sink would never reach a bound that moves.
+    bound: Option<u64>,
+}
+
+impl Estimate {
+    /// The bound, once every event that could prove the estimate wrong has been taken.
+    fn passed_bound(&mut self, outlet: &dyn Outlet) -> Option<u64> {
+        self.bound = self.bound.or_else(|| outlet.caught_up(self.made));
+        let is_passed = |bound: &u64| outlet.oldest_untaken().is_none_or(|it| it >= *bound);
+        self.bound.filter(is_passed)
+    }
+}
+
+/// A time that every active input has reached.
+pub(crate) struct Reached {
+    pub(crate) time_ms: i64,
+    /// The events from before that time are numbered below this, unless they are late.
+    pub(crate) bound: u64,
+}
+
 pub(crate) struct Watermark {
     known: Inputs,
     idle_ms: i64,
@@ -45,6 +71,7 @@ pub(crate) struct Watermark {
     current: Vec<Option<Input>>,
     /// When the note should next be written, if it is out of date.
     save_at_ms: Option<i64>,
+    estimate: Option<Estimate>,
 }
 
 impl Watermark {
@@ -60,6 +87,7 @@ impl Watermark {
             idle_ms: idle.as_millis() as i64,
             current: Vec::new(),
             save_at_ms: None,
+            estimate: None,
         }
     }
 
@@ -70,6 +98,9 @@ impl Watermark {
 
     #[inline]
     pub(crate) fn observe(&mut self, event: Event<'_>, ms: i64, now_ms: i64) {
+        if ms > now_ms + SKEW_MS {
+            return;
+        }
         let known = || {
             self.known
                 .inputs
@@ -79,9 +110,6 @@ impl Watermark {
         };
         let input = self.current[event.origin().stream.0 as usize].get_or_insert_with(known);
         input.heard_ms = now_ms;
-        if ms > now_ms + SKEW_MS {
-            return;
-        }
         if let Some(leap) = input.leap_ms.take() {
             input.time_ms = input.time_ms.max(Some(leap.min(ms)));
         }
@@ -111,16 +139,40 @@ impl Watermark {
         }
     }
 
-    /// The time that every active input has reached. Call it only when there is no backlog.
-    pub(crate) fn reached(&mut self, now_ms: i64) -> Option<i64> {
+    /// `None` until another time has become certain.
+    pub(crate) fn reached(&mut self, outlet: &dyn Outlet, now_ms: i64) -> Option<Reached> {
+        let mut latest = Estimate {
+            time_ms: self.slowest(now_ms),
+            made: Instant::now(),
+            made_ms: now_ms,
+            bound: None,
+        };
+        if let Some(bound) = latest.passed_bound(outlet) {
+            self.estimate = None;
+            self.drop_silent(now_ms);
+            let time_ms = self.slowest(now_ms);
+            return Some(Reached { time_ms, bound });
+        }
+        let bound = self.estimate.get_or_insert(latest).passed_bound(outlet)?;
+        let earlier = self.estimate.take()?;
+        self.drop_silent(earlier.made_ms);
+        let time_ms = earlier.time_ms.min(self.slowest(now_ms));
+        Some(Reached { time_ms, bound })
+    }
+
+    fn slowest(&self, now_ms: i64) -> i64 {
+        let inputs = self.known.inputs.values();
+        let times = inputs.filter_map(|input| input.time_ms.or(input.leap_ms));
+        times.fold(now_ms, i64::min)
+    }
+
+    fn drop_silent(&mut self, as_of_ms: i64) {
         let inputs = &mut self.known.inputs;
         let before = inputs.len();
-        inputs.retain(|_, input| now_ms - input.heard_ms < self.idle_ms);
+        inputs.retain(|_, input| as_of_ms - input.heard_ms < self.idle_ms);
         if inputs.len() < before {
-            self.save_at_ms = Some(now_ms);
+            self.save_at_ms = Some(as_of_ms);
         }
-        let times = inputs.values().map(|input| input.time_ms);
-        times.chain([Some(now_ms)]).min().flatten()
     }
 
     /// Writes the note, if it is due by `now_ms`.
@@ -129,5 +181,95 @@ impl Watermark {
             outlet.note(vec![(NOTE.into(), Some(serde_json::to_vec(&self.known)?))])?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use flumewasm_event::Origin;
+    use flumewasm_event::testing::Recorder;
+
+    use super::*;
+
+    const NOW: i64 = 1_000_000;
+    const IDLE: i64 = 1000;
+
+    /// With an agent whose sources always have some lag.
+    fn busy() -> (Watermark, Arc<Recorder>) {
+        let agent = Recorder::new();
+        agent.record().lag = 1;
+        let idle = Duration::from_millis(IDLE as u64);
+        (Watermark::load(&*agent, idle), agent)
+    }
+
+    fn hear(watermark: &mut Watermark, input: &str, ms: i64, now_ms: i64) {
+        let mut batch = Batch::new();
+        let stream = batch.stream(input);
+        batch.push(Origin { stream, offset: 0 }, b"");
+        watermark.begin_batch(&batch);
+        watermark.observe(batch.event(0), ms, now_ms);
+        watermark.end_batch(&batch, now_ms);
+    }
+
+    fn time(watermark: &mut Watermark, agent: &Recorder, now_ms: i64) -> Option<i64> {
+        Some(watermark.reached(agent, now_ms)?.time_ms)
+    }
+
+    fn catch_up(agent: &Recorder) {
+        agent.record().caught_up = Some(Instant::now());
+    }
+
+    #[test]
+    fn time_advances_though_neither_the_source_nor_the_channel_is_ever_empty() {
+        let (mut watermark, agent) = busy();
+        hear(&mut watermark, "a", 10, NOW);
+        assert_eq!(time(&mut watermark, &agent, NOW), None);
+        catch_up(&agent);
+        hear(&mut watermark, "a", 20, NOW);
+        for (untaken, next, reached) in [(50, 100, None), (99, 150, None), (100, 200, Some(10))] {
+            agent.record().oldest_untaken = Some(untaken);
+            agent.record().next_number = next;
+            assert_eq!(time(&mut watermark, &agent, NOW), reached);
+        }
+    }
+
+    #[test]
+    fn an_input_that_turns_up_in_the_backlog_holds_time_back() {
+        let (mut watermark, agent) = busy();
+        catch_up(&agent);
+        hear(&mut watermark, "a", 90, NOW);
+        assert_eq!(time(&mut watermark, &agent, NOW), None);
+        hear(&mut watermark, "b", 30, NOW);
+        catch_up(&agent);
+        assert_eq!(time(&mut watermark, &agent, NOW), Some(30));
+    }
+
+    #[test]
+    fn an_input_with_only_future_events_holds_nothing_back() {
+        let (mut watermark, agent) = busy();
+        agent.record().lag = 0;
+        hear(&mut watermark, "a", 90, NOW);
+        hear(&mut watermark, "b", 2 * NOW, NOW);
+        assert_eq!(time(&mut watermark, &agent, NOW), Some(90));
+    }
+
+    #[test]
+    fn an_input_is_idle_only_by_the_moment_that_was_caught_up_with() {
+        let (mut watermark, agent) = busy();
+        let mut lap = |began_ms: i64, ended_ms: i64| {
+            hear(&mut watermark, "a", 90, began_ms);
+            if began_ms == NOW {
+                hear(&mut watermark, "b", 30, NOW);
+            }
+            assert_eq!(time(&mut watermark, &agent, began_ms), None);
+            catch_up(&agent);
+            time(&mut watermark, &agent, ended_ms)
+        };
+        let later = NOW + 5 * IDLE;
+        assert_eq!(lap(NOW, later), Some(30));
+        assert_eq!(lap(later, later), Some(30));
+        assert_eq!(lap(later, later), Some(90));
     }
 }

@@ -214,10 +214,13 @@ impl Recipe {
         Ok(self)
     }
 
+    pub(crate) fn brokers(&self) -> &str {
+        self.config.get("bootstrap.servers").unwrap_or_default()
+    }
+
     /// The cluster's name in messages.
     pub(crate) fn cluster(&self) -> String {
-        let brokers = self.config.get("bootstrap.servers").unwrap_or_default();
-        format!("Kafka at {brokers}")
+        format!("Kafka at {}", self.brokers())
     }
 
     /// How often to look for new and recreated topics.

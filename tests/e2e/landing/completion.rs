@@ -73,6 +73,15 @@ fn idle_inputs_hold_nothing_back_even_in_the_middle_of_a_line() {
 }
 
 #[test]
+fn an_input_with_a_single_event_counts_by_its_time() {
+    let landing = hourly("delay = '0s', idle = '1h'");
+    landing.log_to("quiet", &at(["10:30"]));
+    landing.log_to("busy", &at(["09:00", "10:00", "11:00", "11:01"]));
+    landing.once();
+    assert_eq!(marked(&landing), ["09"]);
+}
+
+#[test]
 fn one_event_from_the_far_future_marks_nothing() {
     let landing = Landing::below("%Y-%H", "completion = { delay = '0s' }");
     landing.log(&at(["09:00", "10:00", "10:01"]));
@@ -110,6 +119,18 @@ fn a_late_event_lands_and_its_directory_is_marked_again() {
     let is_new = || fs::read(&marker).is_ok_and(|content| content.is_empty());
     agent.wait_until("the marker is written anew", is_new);
     assert_eq!(landing.lines("out/09"), at(["09:00", "09:59"]));
+}
+
+#[test]
+fn a_steady_trickle_of_late_events_holds_no_marker_back() {
+    let landing = hourly("delay = '0s'");
+    let mut agent = landing.start(RUN);
+    landing.log(&at(["09:00", "10:00", "10:01"]));
+    agent.wait_until("the hour is marked", || {
+        landing.log(&at(["09:59"]));
+        landing.path("out/09/_SUCCESS").exists()
+    });
+    assert_eq!(landing.lines("out/09")[..1], at(["09:00"]));
 }
 
 #[test]

@@ -81,3 +81,48 @@ fn more_directories_than_the_process_has_descriptors_all_land() {
     assert!(!ended.succeeds().stderr.contains("Too many open files"));
     assert_eq!(landing.sorted_lines("out"), sorted(lines));
 }
+
+#[test]
+fn the_events_of_a_temporary_that_vanishes_are_written_again_with_a_warning() {
+    let landing = Landing::below("", "roll = { count = 10 }");
+    landing.log(&numbered(0..5));
+    let mut agent = landing.start(RUN);
+    agent.wait_until("a file is begun", || !landing.temporaries().is_empty());
+    fs::remove_file(&landing.temporaries()[0]).unwrap();
+    landing.log(&numbered(5..10));
+    landing.await_lines(&mut agent, "out", 10);
+
+    let sink = landing.status()["sinks"][0].take();
+    assert_eq!(sink["counters"]["possibly_doubled"], 10);
+    assert!(agent.stop().contains("writes 10 events again"));
+    assert_eq!(landing.lines("out"), numbered(0..10));
+}
+
+#[test]
+fn a_busy_sink_removes_what_a_kill_left_once_its_publications_are_done() {
+    let landing = Landing::below("%{key}", "roll = { count = 2 }");
+    let line = |key: &str| [format!(r#"{{"key":"{key}"}}"#)];
+    let mut agent = landing.start(RUN);
+    landing.log(&[line("a"), line("b")].concat());
+    agent.wait_until("both are begun", || landing.temporaries().len() == 2);
+    let (stuck, stray) = (
+        landing.files("out/a").remove(0),
+        landing.files("out/b").remove(0),
+    );
+    // A link to itself cannot be looked at, so the file's publication waits.
+    fs::rename(&stuck, landing.path("aside")).unwrap();
+    std::os::unix::fs::symlink(&stuck, &stuck).unwrap();
+    landing.log(&line("a"));
+    agent.wait_for_log("symbolic links");
+    agent.kill();
+
+    let mut agent = landing.start(RUN);
+    agent.wait_until("it is at work", || landing.files("out/b").len() == 2);
+    fs::rename(landing.path("aside"), &stuck).unwrap();
+    agent.wait_until("the stray file is gone", || !stray.exists());
+    agent.stop();
+    assert_eq!(
+        landing.sorted_lines("out"),
+        ["a", "a", "b"].map(line).concat()
+    );
+}

@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use flumewasm_config::model::files::SpooldirSource;
@@ -141,8 +141,10 @@ impl Spooler<'_> {
 
     fn round(&mut self) -> Result<(), Halt> {
         let intake = self.feed.intake;
+        let listed = Instant::now();
         let listing = self.source.directory.list()?;
-        if listing.faults.is_empty() {
+        let mut failed = listing.faults.len() as u64;
+        if failed == 0 {
             self.forget_all_but(&listing.files);
         }
         for fault in listing.faults {
@@ -160,9 +162,10 @@ impl Spooler<'_> {
             if intake.stopping() {
                 break;
             }
-            match self.read(path, lag)? {
+            match self.read(path, lag + failed)? {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     self.report(anyhow!("cannot read {path:?}: {error}"));
+                    failed += 1;
                 }
                 _ => {}
             }
@@ -172,7 +175,11 @@ impl Spooler<'_> {
         }
         self.retire()?;
         self.feed.shrink();
-        intake.set_lag(lag);
+        // What cannot be read is of unknown size, and must not pass for nothing.
+        intake.set_lag(lag + failed);
+        if failed == 0 && !intake.stopping() {
+            intake.set_caught_up(listed);
+        }
         Ok(())
     }
 

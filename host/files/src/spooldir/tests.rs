@@ -164,6 +164,17 @@ fn a_file_that_cannot_be_retired_is_reported_and_not_read_again() {
 }
 
 #[test]
+fn a_file_that_cannot_be_read_keeps_the_source_behind() {
+    let spool = Spool::new();
+    std::os::unix::fs::symlink("loop", spool.path("loop")).unwrap();
+    spool.put("b", 2, "b\n");
+    once(spool.source(), &spool.agent).unwrap_err();
+    assert_eq!(spool.agent.bodies(), ["b"]);
+    let record = spool.agent.record();
+    assert_eq!((record.lag, record.caught_up), (1, None));
+}
+
+#[test]
 fn a_compressed_file_is_left_in_place() {
     let spool = Spool::new();
     spool.put("a.gz", 1, b"\x1f\x8b\x08\n");

@@ -169,10 +169,11 @@ impl<'a> Tailer<'a> {
 
     fn follow(&mut self) -> Result<(), Halt> {
         let intake = self.feed.intake;
-        let (mut next_poll, mut earliest_scan) = (Instant::now(), Instant::now());
+        let [mut scanned, mut next_poll, mut earliest_scan] = [Instant::now(); 3];
         loop {
             let now = Instant::now();
             if now >= next_poll || self.wants_scan && now >= earliest_scan {
+                scanned = now;
                 let names = self.scan()?;
                 let interval = self.source.settings.poll_interval.0;
                 next_poll = Instant::now() + interval.max(POLL_PER_NAME * names);
@@ -192,6 +193,9 @@ impl<'a> Tailer<'a> {
                 wake = wake.min(*alarm);
             }
             let caught_up = self.ready.is_empty();
+            if caught_up {
+                intake.set_caught_up(scanned);
+            }
             let pause = if worked && caught_up {
                 GATHER
             } else {

@@ -246,8 +246,8 @@ impl Outlet for Machine {
         })
     }
 
-    fn caught_up(&self) -> bool {
-        self.state().untaken.is_empty()
+    fn caught_up(&self, _: std::time::Instant) -> Option<u64> {
+        Some(self.state().pending.max().map_or(0, |last| last + 1))
     }
 
     fn oldest_unpublished(&self) -> Option<u64> {

@@ -123,6 +123,15 @@ impl Member {
         self.client.client().native_ptr()
     }
 
+    /// A broker that has just started may list no brokers. librdkafka then forgets them all, and
+    /// does not always go back to the configured ones.
+    pub(crate) fn recall_brokers(&self, recipe: &Recipe) -> Result<()> {
+        let brokers = CString::new(recipe.brokers())?;
+        // SAFETY: the client is live, and copies the string.
+        unsafe { sys::rd_kafka_brokers_add(self.handle(), brokers.as_ptr()) };
+        Ok(())
+    }
+
     /// `None` may come before the time is up.
     #[inline]
     pub(crate) fn poll(&self, patience: Duration) -> Option<News<'_>> {

@@ -167,6 +167,7 @@ impl Session<'_> {
                     false => stop,
                 }),
                 end: stop,
+                goal: None,
                 submitted: None,
                 committed: Some(start),
             });

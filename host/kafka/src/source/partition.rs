@@ -24,6 +24,8 @@ pub(super) struct Claim {
     pub(super) stop: Option<u64>,
     /// The offset after the partition's last record, as last seen.
     pub(super) end: Option<u64>,
+    /// What `end` was when the session's current lap began.
+    pub(super) goal: Option<u64>,
     /// The offset in the last reading that was submitted, and the first such reading's ticket.
     /// Until that settles, the settled position may date from before this claim.
     pub(super) submitted: Option<(u64, Ticket)>,
@@ -67,6 +69,10 @@ impl Claim {
 
     pub(super) fn is_submitted(&self) -> bool {
         self.submitted.is_some_and(|(next, _)| next == self.next)
+    }
+
+    pub(super) fn is_short_of_goal(&self) -> bool {
+        self.submitted.map(|(next, _)| next) < self.goal
     }
 }
 

@@ -16,7 +16,7 @@ use rdkafka::types::RDKafkaErrorCode::{
     AutoOffsetReset, BadCompression, BadMessage, Fatal, NotImplemented, PartitionEOF,
 };
 
-use super::partition::{self, Partition};
+use super::partition::{self, Claim, Partition};
 use super::resume::{self, Resume};
 use super::survey::Survey;
 use super::{Consumer, commit};
@@ -59,6 +59,8 @@ pub(super) struct Session<'a> {
     survey_due: Instant,
     pub(super) claim_due: Instant,
     upkeep_due: Instant,
+    /// A lap ends once every partition is submitted as far as it reached at this moment.
+    lap_began: Instant,
 }
 
 impl<'a> Session<'a> {
@@ -83,6 +85,7 @@ impl<'a> Session<'a> {
             survey_due: now,
             claim_due: now,
             upkeep_due: now,
+            lap_began: now,
         }
     }
 
@@ -249,6 +252,7 @@ impl<'a> Session<'a> {
             self.upkeep_due = now + STEP;
             self.commit_in_passing();
             self.measure_lag();
+            self.turn_lap();
         }
         Ok(())
     }
@@ -274,9 +278,12 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let survey = Survey::take(self.member, self.settings);
-        if survey.is_err() && self.partitions.is_empty() {
+        if survey.is_err() {
+            self.member.recall_brokers(&self.consumer.recipe)?;
             // A survey only times out. librdkafka's faults say why.
-            self.fill()?;
+            if self.partitions.is_empty() {
+                self.fill()?;
+            }
         }
         let survey = survey.map_err(|error| self.cause.clone().map_or(error, Error::msg))?;
         self.cause = None;
@@ -346,6 +353,22 @@ impl<'a> Session<'a> {
         let waiting = self.reading.batch.len() as u64;
         let unknown = u64::from(!self.joined && !idle);
         self.intake.set_lag(lag + waiting + unknown);
+    }
+
+    /// Begins the next lap, if no partition is short of its goal.
+    fn turn_lap(&mut self) {
+        let mut claims = self.partitions.iter().flat_map(|it| &it.claim);
+        if claims.any(Claim::is_short_of_goal) {
+            return;
+        }
+        let took_part = |it: &Partition| it.claim.as_ref().is_some_and(|it| it.goal.is_some());
+        if self.joined && self.partitions.iter().all(took_part) {
+            self.intake.set_caught_up(self.lap_began);
+        }
+        self.lap_began = Instant::now();
+        for claim in self.partitions.iter_mut().flat_map(|it| &mut it.claim) {
+            claim.goal = claim.end;
+        }
     }
 
     fn bear(&mut self, fault: Fault, concerned: Option<(Place, i64)>) -> Result<()> {

@@ -265,6 +265,31 @@ fn a_full_channel_pauses_fetching_yet_lag_is_measured_and_nothing_is_lost() {
 }
 
 #[test]
+fn it_has_caught_up_with_a_moment_only_once_the_records_of_that_moment_are_submitted() {
+    let cluster = cluster(&["t"], 1);
+    produce_numbers(&cluster, 0..1);
+    let mut settings = settings(&cluster);
+    settings.properties = properties(&[("topic.metadata.refresh.interval.ms", "200")]);
+    let recorder = Recorder::new();
+    let _running = start(&settings, &recorder);
+    eventually("it catches up", || recorder.record().caught_up.is_some());
+    assert_eq!(recorder.bodies(), numbers(0..1));
+
+    recorder.record().full = true;
+    produce_numbers(&cluster, 1..10);
+    eventually("the lag is seen", || recorder.record().lag == 9);
+    let behind = Some(std::time::Instant::now());
+    for produced in 10..15 {
+        produce_numbers(&cluster, produced..produced + 1);
+        eventually("it grows", || recorder.record().lag == u64::from(produced));
+    }
+    assert!(recorder.record().caught_up < behind);
+    recorder.record().full = false;
+    eventually("it catches up", || recorder.record().caught_up > behind);
+    assert!(recorder.bodies().starts_with(&numbers(0..10)));
+}
+
+#[test]
 fn an_unreachable_broker_is_named_and_retried() {
     let cluster = cluster(&["t"], 1);
     produce_numbers(&cluster, 0..3);

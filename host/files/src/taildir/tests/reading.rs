@@ -53,9 +53,12 @@ fn a_full_channel_shows_as_lag() {
     logs.agent.record().full = true;
     logs.append("app.log", "1234\n");
     until(|| logs.agent.record().lag == 5);
+    let behind = Some(std::time::Instant::now());
+    assert!(logs.agent.record().caught_up < behind);
     logs.agent.record().full = false;
     assert_eq!(logs.next(1), ["1234"]);
     until(|| logs.agent.record().lag == 0);
+    until(|| logs.agent.record().caught_up > behind);
     logs.stop();
 }
 
