@@ -16,7 +16,10 @@ const LONG_SESSION: (&str, &str) = ("session.timeout.ms", "45000");
 
 #[track_caller]
 fn leave(mut process: Process) {
-    assert!(!process.stop().contains("gives up partitions"));
+    let log = process.stop();
+    for excuse in ["gives up partitions", "has not heard from", "left behind"] {
+        assert!(!log.contains(excuse), "{excuse}");
+    }
 }
 
 /// Three agents come, go and are reloaded. One has a memory channel, and publishes only when it
@@ -88,6 +91,10 @@ fn a_killed_agents_events_land_when_it_returns_and_only_uncommitted_ones_double(
 
     let committed = stage.kafka.offsets(stage.name);
     doomed.kill();
+    let mut committers = Vec::from_iter(committed.values().map(|it| &it.metadata));
+    committers.sort();
+    let shares = committers.chunk_by(|a, b| a == b).map(<[_]>::len);
+    assert_eq!(Vec::from_iter(shares), [3, 3], "each commits only its own");
     let ahead =
         |(partition, offset): (String, u64)| offset.saturating_sub(committed[&partition].offset);
     let uncommitted: u64 = positions(&victim).into_iter().map(ahead).sum();
