@@ -3,23 +3,23 @@
 use flumewasm_config::model::hive::{Metastore, is_hive_name};
 use flumewasm_config::model::storage::Kerberos;
 
-use crate::metastore::{Client, Exception, Fault, TableName};
+use crate::metastore::{Client, Fault, TableName};
 use crate::partition::PartitionName;
 
 /// Why a directory is not a partition yet.
 #[derive(Debug, thiserror::Error)]
 pub enum RegisterError {
-    /// The table is missing or does not suit the directory. Other tables are not affected.
+    /// The table is missing, is forbidden or does not suit the directory. Others may fare better.
     #[error("{0}")]
     Refused(String),
-    /// The metastore is out of reach or in trouble.
+    /// The metastore is out of reach, or makes no sense.
     #[error(transparent)]
     Passing(anyhow::Error),
 }
 
 impl From<Fault> for RegisterError {
     fn from(fault: Fault) -> Self {
-        match fault.is(Exception::InvalidObject) {
+        match matches!(fault, Fault::Refused { .. }) {
             true => Self::Refused(fault.to_string()),
             false => Self::Passing(fault.into()),
         }

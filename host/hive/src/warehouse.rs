@@ -223,6 +223,7 @@ impl Warehouse {
         let (mut metastore, mut storage): (Result<()>, Result<()>) = (Ok(()), Ok(()));
         for draft in drafts {
             let (place, transaction) = (draft.place(), draft.transaction.id());
+            let is_unborn = transaction.is_none() && draft.rows == 0;
             drop(draft);
             if let Some(id) = transaction {
                 self.heartbeat.release(id);
@@ -232,6 +233,10 @@ impl Warehouse {
             }
             if !storage.as_ref().is_err_and(is_outage) {
                 storage = self.remove(&place);
+                // Or a directory that may not even be entered would add a note at every try.
+                if is_unborn && storage.as_ref().is_err_and(|error| !is_outage(error)) {
+                    self.forget(&place);
+                }
             }
         }
         if let Err(error) = metastore.and(storage) {
