@@ -97,6 +97,23 @@ fn missing(scratch: &Scratch) -> Vec<String> {
 }
 
 #[test]
+fn a_million_waiting_events_outlive_a_kill() {
+    let scratch = Scratch::new();
+    scratch.write("agent.toml", config("", "", ""));
+    scratch.feed(0..1_000_000);
+    scratch.block("out");
+    let mut agent = scratch.start(RUN);
+    agent.wait_until("all is queued", || {
+        scratch.status()["channels"][0]["waiting"] == 1_000_000
+    });
+    agent.kill();
+    scratch.unblock("out");
+    fs::remove_file(scratch.path("in.log")).unwrap();
+    scratch.run(ONCE).succeeds();
+    assert!(scratch.sorted_lines("out") == numbered(0..1_000_000));
+}
+
+#[test]
 fn inspect_verifies_and_dumps_a_backlog_without_changing_it() {
     let scratch = backlog();
     let contents = || -> Vec<_> {

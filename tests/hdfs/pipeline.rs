@@ -1,9 +1,9 @@
-//! The clickstream pipeline, from the files that ship in `conf/`.
+//! The clickstream and the tiered pipeline, from the files that ship in `conf/`.
 
 use std::collections::BTreeMap;
 use std::fs;
 
-use flumewasm_harness::{Scratch, root};
+use flumewasm_harness::{Scratch, free_port, root};
 
 use crate::Turn;
 
@@ -69,4 +69,42 @@ fn a_hundred_thousand_clicks_land_in_order_in_their_two_minutes() {
 #[test]
 fn the_flume_file_lands_them_the_same_way() {
     lands_by_the_time_in_the_line("flume/2-clickstream-to-hdfs.conf", "/flume-clicks", 5000);
+}
+
+#[test]
+fn the_logs_of_two_edges_land_by_type_through_a_collector() {
+    let (hdfs, port) = (Turn::usual(), free_port().to_string());
+    let start = |site: &Scratch, config: &str| {
+        let shipped = fs::read_to_string(root().join("conf/flume").join(config)).unwrap();
+        let moved = (shipped.replace("41415", &port))
+            .replace("hdfs://localhost:8020", &hdfs.url)
+            .replace("rollInterval = 30", "rollInterval = 1");
+        site.write(config, moved);
+        site.start_command(&mut hdfs.command(site, &["run", config]))
+    };
+    let logs = ["access", "nginx", "web"];
+    // `tail` begins ten lines from the end.
+    let lines = |edge: usize, log: &str| (0..10).map(|n| format!("{edge} {log} {n}")).collect();
+    let (center, edges) = (Scratch::new(), [Scratch::new(), Scratch::new()]);
+    let mut agents = vec![start(&center, "5a-collector.conf")];
+    for (edge, site) in edges.iter().enumerate() {
+        for log in logs {
+            let lines: Vec<String> = lines(edge, log);
+            site.write(format!("logs/{log}.log"), lines.join("\n") + "\n");
+        }
+        agents.push(start(site, "5a-edge.conf"));
+    }
+    agents[0].wait_until("every line is published", || {
+        center.status()["sinks"][0]["passed_on"] == 60
+    });
+    for agent in agents.iter_mut().rev() {
+        agent.stop();
+    }
+
+    for log in logs {
+        let mut found = hdfs.lines(&format!("/logs/{log}"));
+        found.sort();
+        assert_eq!(found, [lines(0, log), lines(1, log)].concat());
+    }
+    assert!(hdfs.list("/logs").iter().all(|file| file.is_published()));
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use flumewasm_harness::Finished;
 use flumewasm_harness::hdfs::{Cluster, REALM, Shape};
@@ -48,6 +49,35 @@ fn run(cluster: &Cluster, agent: &Agent, [command, flag]: [&str; 2]) -> Finished
     (agent.0).finish(&mut cluster.command(&agent.0, &[command, "agent.toml", flag]))
 }
 
+fn run_with_a_ticket_cache(cluster: &Cluster, agent: &Agent, keytab: &Path) -> Finished {
+    let cache = agent.0.path("tickets");
+    let mut kinit = Command::new("kinit");
+    kinit.env("KRB5_CONFIG", cluster.krb5_conf());
+    kinit.arg("-kt").arg(keytab).arg("-c").arg(&cache);
+    assert!(kinit.arg("flume").status().expect("kinit").success());
+    let mut command = cluster.command(&agent.0, &["run", "agent.toml", "--once"]);
+    agent.0.finish(command.env("KRB5CCNAME", cache))
+}
+
+fn assert_registers(cluster: &Cluster, hive: &Hive, table: &str, login: &str) {
+    hive.sql(&format!(
+        "CREATE EXTERNAL TABLE {table} (n int) PARTITIONED BY (day string)"
+    ));
+    cluster.directory(&format!("/{table}"), 0o777);
+    let agent = Agent::with_sink(&format!(
+        "type = 'hdfs'
+         path = '{}/{table}/day=1'
+         {login}
+         [sinks.table.register]
+         table = '{table}'
+         metastore = {{ addresses = ['{}'], principal = 'hive/_HOST@{REALM}' }}",
+        cluster.url,
+        hive.address()
+    ));
+    run(cluster, agent.feed([7]), ["run", "--once"]).succeeds();
+    assert_eq!(hive.sql(&format!("SELECT * FROM {table}")), ["7\t1"]);
+}
+
 #[test]
 fn a_keytab_opens_hdfs_and_the_metastore_for_its_owner_or_a_proxy_user() {
     let _alone = Servers::make_way();
@@ -74,10 +104,12 @@ fn a_keytab_opens_hdfs_and_the_metastore_for_its_owner_or_a_proxy_user() {
             ["run", "--once"],
         )
         .succeeds();
-        assert_eq!(hive.sql(&format!("SELECT n FROM {table}")), ["1", "2"]);
+        run_with_a_ticket_cache(&cluster, agent(&principal).feed([3]), &keytab).succeeds();
+        assert_eq!(hive.sql(&format!("SELECT n FROM {table}")), ["1", "2", "3"]);
         let files = cluster.list(&format!("/warehouse/managed/{table}"));
         let owners: BTreeSet<&str> = files.iter().map(|file| file.owner.as_str()).collect();
         assert_eq!(owners, ["alice", "flume"].into());
+        assert_registers(&cluster, &hive, &format!("{table}_text"), &login("flume"));
 
         for (settings, message) in [
             (login("flume"), "set `metastore.principal`"),

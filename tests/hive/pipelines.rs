@@ -163,6 +163,33 @@ pub fn the_flume_file_of_the_kafka_pipeline_fills_the_table(servers: &Servers) {
     records.assert_landed();
 }
 
+pub fn a_batch_larger_than_the_transaction_capacity_is_clamped_and_lands(servers: &Servers) {
+    servers.create_numbers("clamped");
+    let scratch = Scratch::new();
+    let defaults = format!(
+        "a.sources = s
+         a.channels = c
+         a.sinks = k
+         a.sources.s.type = seq
+         a.sources.s.totalEvents = 101
+         a.sources.s.channels = c
+         a.channels.c.type = memory
+         a.sinks.k.type = hive
+         a.sinks.k.channel = c
+         a.sinks.k.hive.metastore = {}
+         a.sinks.k.hive.database = default
+         a.sinks.k.hive.table = clamped
+         a.sinks.k.hive.partition = 1
+         a.sinks.k.serializer = DELIMITED
+         a.sinks.k.serializer.fieldnames = n",
+        servers.hive().address()
+    );
+    scratch.write("agent.conf", defaults);
+    let run = scratch.run(&["run", "agent.conf", "--once"]);
+    run.succeeds().says("taken as 100");
+    assert_eq!(servers.numbers("clamped"), Vec::from_iter(0..101));
+}
+
 pub fn large_rows_in_large_batches_take_bounded_memory(servers: &Servers) {
     const ROWS: u64 = 10_000;
     let mut records = Records::create(servers, "large");

@@ -20,6 +20,32 @@ fn killed() -> (TempDir, Vec<PathBuf>) {
     (dir, segments)
 }
 
+fn copy_of(original: &TempDir) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    for file in rig::files(original.path(), "") {
+        fs::copy(&file, dir.path().join(file.file_name().unwrap())).unwrap();
+    }
+    dir
+}
+
+/// Does to a stretch of a file what a bad disk or a careless tool might.
+fn mangle(path: &Path, donor: &[u8], rng: &mut fastrand::Rng) {
+    let mut bytes = fs::read(path).unwrap();
+    let start = rng.usize(..=bytes.len());
+    let stretch = start..bytes.len().min(start + rng.usize(1..600));
+    let from = rng.usize(..=donor.len());
+    let foreign = donor[from..].iter().copied().take(stretch.len());
+    match rng.u8(..6) {
+        0 => bytes[stretch].fill(0),
+        1 => bytes[stretch].fill_with(|| rng.u8(..)),
+        2 => bytes.truncate(start),
+        3 => drop(bytes.drain(stretch)),
+        4 => drop(bytes.splice(start..start, foreign)),
+        _ => drop(bytes.splice(stretch, foreign)),
+    }
+    fs::write(path, bytes).unwrap();
+}
+
 fn flip(path: &Path, at: usize) {
     let mut bytes = fs::read(path).unwrap();
     bytes[at] ^= 0x10;
@@ -87,10 +113,7 @@ fn no_flipped_byte_costs_more_than_one_record_or_goes_unreported() {
     let (original, segments) = killed();
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..60 {
-        let dir = TempDir::new().unwrap();
-        for file in rig::files(original.path(), "") {
-            fs::copy(&file, dir.path().join(file.file_name().unwrap())).unwrap();
-        }
+        let dir = copy_of(&original);
         let victim = dir
             .path()
             .join(rng.choice(&segments).unwrap().file_name().unwrap());
@@ -109,6 +132,43 @@ fn no_flipped_byte_costs_more_than_one_record_or_goes_unreported() {
                 "{place}"
             ),
             other => panic!("{other} events survive {place}"),
+        }
+    }
+}
+
+#[test]
+fn mangled_files_never_stop_a_start_or_lose_or_double_events_unreported() {
+    let (original, segments) = killed();
+    let seeds = std::env::var("FLUMEWASM_SEEDS").map_or(200, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (dir, mut rng) = (copy_of(&original), fastrand::Rng::with_seed(seed));
+        let files = [
+            rig::files(dir.path(), "segment"),
+            rig::files(dir.path(), "check"),
+        ]
+        .concat();
+        for _ in 0..rng.u8(1..5) {
+            let donor = fs::read(rng.choice(&segments).unwrap()).unwrap();
+            mangle(rng.choice(&files).unwrap(), &donor, &mut rng);
+        }
+
+        let is_untouched = |file: &Path| {
+            let copy = dir.path().join(file.file_name().unwrap());
+            fs::read(copy).unwrap() == fs::read(file).unwrap()
+        };
+        let mut intact = Vec::from_iter((0..200).step_by(10));
+        intact.retain(|&number| is_untouched(find(&segments, number).0));
+
+        inspect(dir.path());
+        let (log, damage) = rig::open(dir.path(), SMALL);
+        rig::store(&log, rig::resumes_at(&Feed::new(&log, SOURCE))..200);
+        let delivered = rig::empty(&log);
+
+        assert!(delivered.is_sorted_by(|a, b| a < b), "seed {seed}");
+        let accounted = delivered.len() as u64 + log.stats(CHANNEL).lost;
+        assert!(accounted == 200 || !damage.is_empty(), "seed {seed}");
+        for number in intact {
+            assert!(delivered.contains(&number), "seed {seed} loses {number}");
         }
     }
 }
