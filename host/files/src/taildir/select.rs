@@ -85,10 +85,12 @@ impl Selection {
     /// The rule for a file that has left the selection, by the name that it had within it.
     pub fn rule_for(&self, path: &Path) -> Option<usize> {
         let name = path.file_name()?.to_string_lossy();
-        let beside = |rule: &&Rule| Some(&*rule.base) == path.parent();
-        let named = |rule: &Rule| beside(&rule) && rule.parts[0].matches(&name);
+        let directory = path.parent()?;
+        let beside = |rule: &Rule| rule.looks_in(directory);
+        let named =
+            |rule: &Rule| beside(rule) && rule.parts.last().is_some_and(|p| p.matches(&name));
         let exact = self.rules.iter().position(named);
-        exact.or_else(|| self.rules.iter().position(|rule| beside(&rule)))
+        exact.or_else(|| self.rules.iter().position(beside))
     }
 
     pub fn list(&self) -> Listing {
@@ -182,6 +184,27 @@ impl Rule {
             parts,
             headers: BTreeMap::new(),
         })
+    }
+
+    /// Whether it may select files in `directory`.
+    fn looks_in(&self, directory: &Path) -> bool {
+        let below = directory.strip_prefix(&self.base);
+        below.is_ok_and(|below| spells(&self.parts[..self.parts.len() - 1], below))
+    }
+}
+
+/// Whether `parts` match the whole of a relative path.
+fn spells(parts: &[Part], path: &Path) -> bool {
+    let mut names = path.iter();
+    let (name, below) = (names.next(), names.as_path());
+    match (parts, name) {
+        ([Part::AnyDirectories, deeper @ ..], _) => {
+            spells(deeper, path) || name.is_some() && spells(parts, below)
+        }
+        ([part, deeper @ ..], Some(name)) => {
+            part.matches(&name.to_string_lossy()) && spells(deeper, below)
+        }
+        _ => parts.is_empty() && name.is_none(),
     }
 }
 

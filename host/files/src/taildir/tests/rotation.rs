@@ -191,3 +191,30 @@ fn constant_rotation_with_restarts_loses_and_repeats_nothing() {
     assert_eq!(bodies.len(), expected.len());
     assert_eq!(bodies, expected);
 }
+
+#[test]
+fn a_file_rotated_out_of_a_wildcard_directorys_pattern_while_stopped_is_finished() {
+    for glob in ["*/*/app.log", "*/b/app.log", "**/app.log", "**/b/**/*.log"] {
+        let mut logs = Logs::new(glob);
+        fs::create_dir_all(logs.path("a/b")).unwrap();
+        logs.append("a/b/app.log", "read\n");
+        assert_eq!(logs.once(), ["read"]);
+        logs.append("a/b/app.log", "unread\n");
+        logs.rename("a/b/app.log", "a/b/old");
+        assert_eq!(logs.once(), ["unread"], "{glob}");
+        logs.append("a/b/old", "late\n");
+        assert_eq!(logs.once(), ["late"], "{glob}");
+    }
+}
+
+#[test]
+fn a_rotated_file_in_a_directory_that_is_no_longer_selected_is_left_alone() {
+    let mut logs = Logs::new("*/app.log");
+    fs::create_dir(logs.path("a")).unwrap();
+    logs.append("a/app.log", "read\n");
+    assert_eq!(logs.once(), ["read"]);
+    logs.append("a/app.log", "unread\n");
+    logs.rename("a/app.log", "a/old");
+    logs.settings.paths = vec![logs.path("b*/app.log").display().to_string()];
+    assert_eq!(logs.once(), NOTHING);
+}
