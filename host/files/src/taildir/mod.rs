@@ -108,6 +108,8 @@ struct Followed {
     active: Instant,
     /// When it is to be visited even if it does not change.
     alarm: Option<Instant>,
+    /// How many rounds in a row have ended before its turn.
+    passed_over: u32,
     suspicion: Option<copies::Suspicion>,
     /// Whether the last visit failed, so that each scan tries again.
     failed: bool,
@@ -242,13 +244,16 @@ impl<'a> Tailer<'a> {
         }
     }
 
-    /// Reads the ready files, rotated and older ones first, until `deadline`.
+    /// Reads the ready files until `deadline`: those that have waited for the most rounds first,
+    /// and among equals the rotated and older ones.
     fn round(&mut self, deadline: Option<Instant>) -> Result<(), Halt> {
+        self.hold_open();
         let mut queue: Vec<FileId> = std::mem::take(&mut self.ready).into_iter().collect();
         queue.retain(|id| self.files.contains_key(id));
         queue.sort_by_cached_key(|id| {
             let file = &self.files[id];
-            Reverse((!file.mark.rotated, file.stamp.modified, *id))
+            let age = Reverse((file.stamp.modified, *id));
+            (file.passed_over, file.mark.rotated, age)
         });
         let mut queue: Vec<(FileId, u64)> = (queue.into_iter())
             .scan(0, |later, id| {
@@ -259,16 +264,40 @@ impl<'a> Tailer<'a> {
             .collect();
         let mut siblings = scan::Siblings::default();
         while let Some((id, later_bytes)) = queue.pop() {
+            self.files.entry(id).and_modify(|file| file.passed_over = 0);
             let first = self.visit(id, later_bytes, deadline, &mut siblings)?;
             queue.extend(first.into_iter().rev().map(|id| (id, later_bytes)));
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                self.ready.extend(queue.drain(..).map(|(id, _)| id));
+                for (id, _) in queue.drain(..) {
+                    self.files
+                        .entry(id)
+                        .and_modify(|file| file.passed_over += 1);
+                    self.ready.insert(id);
+                }
             }
         }
         self.feed.flush()?;
         let lag = self.ready.iter().filter_map(|id| self.files.get(id));
         self.feed.intake.set_lag(lag.map(Followed::unread).sum());
         Ok(())
+    }
+
+    /// Opens the ready files, those known to have unread bytes first, as far as handles last.
+    /// An open file can be read to its end even if it is deleted before its turn.
+    fn hold_open(&mut self) {
+        for has_unread in [true, false] {
+            for id in &self.ready {
+                if self.spare_handles > 0
+                    && let Some(file) = self.files.get_mut(id)
+                    && file.handle.is_none()
+                    && (file.unread() > 0) == has_unread
+                {
+                    // The visit reports a failure.
+                    file.handle = file.open(*id).ok();
+                    self.spare_handles -= usize::from(file.handle.is_some());
+                }
+            }
+        }
     }
 
     fn set_alarm(&mut self, id: FileId, time: Instant) {
@@ -311,6 +340,7 @@ impl Followed {
             stamp,
             active: Instant::now(),
             alarm: None,
+            passed_over: 0,
             suspicion: None,
             failed: false,
             denounced: false,

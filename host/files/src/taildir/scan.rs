@@ -138,6 +138,7 @@ impl Tailer<'_> {
         });
         let open = self.files.values().filter(|file| file.handle.is_some());
         self.spare_handles = self.max_open_files().saturating_sub(open.count());
+        self.hold_open();
         listing.cost
     }
 
@@ -218,6 +219,15 @@ impl Tailer<'_> {
     /// Stops following a file. Its position lingers.
     pub(super) fn let_go(&mut self, id: FileId) {
         if let Some(file) = self.files.remove(&id) {
+            let (intake, path, unread) = (self.feed.intake, &file.path, file.unread());
+            if unread > 0 && !file.denounced && !is_replaced(path, &file.mark) {
+                tracing::warn!(
+                    source = intake.name(),
+                    "{path:?} is gone with {unread} bytes unread, which are lost unless it \
+                     returns; keep rotated files for longer, or raise `max-open-files`"
+                );
+                intake.count("files_lost", 1);
+            }
             self.strays.push(Stray {
                 path: file.path,
                 key: file.key,

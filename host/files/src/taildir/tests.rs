@@ -79,6 +79,14 @@ impl Logs {
         self.running = None;
     }
 
+    /// Begins a run whose scans and rounds are left to `steps`.
+    fn step_by_step(&mut self, steps: impl FnOnce(&mut Self, &mut Tailer<'_>)) {
+        let (source, intake) = (Taildir::new(&self.settings).unwrap(), self.agent.intake());
+        let mut tailer = Tailer::new(&source, &*intake);
+        tailer.restore().unwrap();
+        steps(self, &mut tailer);
+    }
+
     /// The next bodies, once there are `count`.
     fn next(&mut self, count: usize) -> Vec<String> {
         until(|| self.agent.bodies().len() >= self.seen + count);
@@ -91,6 +99,25 @@ impl Logs {
     }
 }
 
+impl Tailer<'_> {
+    /// A scan, and a round with no time for more than one chunk.
+    fn hurried_poll(&mut self) {
+        self.scan().unwrap();
+        self.round(Some(Instant::now())).unwrap();
+    }
+
+    /// A scan, and a round with all the time it needs.
+    fn poll(&mut self) {
+        self.scan().unwrap();
+        self.round(None).unwrap();
+    }
+}
+
+/// Lines that fill so many chunks.
+fn chunks(count: usize) -> String {
+    format!("{}\n", "x".repeat(1023)).repeat(count * feed::CHUNK_BYTES / 1024)
+}
+
 fn lines(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|n| format!("{prefix} {n}")).collect()
 }
@@ -101,5 +128,6 @@ fn text(lines: &[String]) -> String {
 
 const NOTHING: [&str; 0] = [];
 
+mod backlog;
 mod reading;
 mod rotation;
