@@ -126,6 +126,7 @@ impl Tailer<'_> {
         });
         (file.mark, file.suspicion) = (mark, None);
         self.feed.record(&file.key, Some(file.mark.position()));
+        self.join_lap(copy);
         Some(copy)
     }
 

@@ -3,12 +3,13 @@
 //! - A file is known by its [`Mark`], never by its name. Its position is keyed by the name it has
 //!   now, and follows it through a rename.
 //! - [`scan`] matches what is on disk to what is known, [`visit`] reads a file, and [`copies`]
-//!   deals with truncation.
+//!   deals with truncation. [`laps`] tells the agent how far the source has kept up.
 //! - A scan costs time linear in the number of files; between scans, only files that changed do.
 //! - A run keeps nothing from the one before but the stored positions.
 
 mod copies;
 mod hints;
+mod laps;
 mod scan;
 mod select;
 mod takeover;
@@ -137,6 +138,11 @@ struct Tailer<'a> {
     strays: Vec<Stray>,
     /// Files that may hold something to read.
     ready: HashSet<FileId>,
+    /// Files whose last visit failed or was put off.
+    stalled: HashSet<FileId>,
+    lap: Option<laps::Lap>,
+    /// Whether the last scan could look everywhere, and had room for all that it found.
+    sees_all: bool,
     alarms: BinaryHeap<Reverse<(Instant, FileId)>>,
     hints: Hints,
     /// How many more files may stay open.
@@ -155,6 +161,9 @@ impl<'a> Tailer<'a> {
             by_path: HashMap::new(),
             strays: Vec::new(),
             ready: HashSet::new(),
+            stalled: HashSet::new(),
+            lap: None,
+            sees_all: false,
             alarms: BinaryHeap::new(),
             hints: Hints::default(),
             spare_handles: 0,
@@ -171,11 +180,10 @@ impl<'a> Tailer<'a> {
 
     fn follow(&mut self) -> Result<(), Halt> {
         let intake = self.feed.intake;
-        let [mut scanned, mut next_poll, mut earliest_scan] = [Instant::now(); 3];
+        let [mut next_poll, mut earliest_scan] = [Instant::now(); 2];
         loop {
             let now = Instant::now();
             if now >= next_poll || self.wants_scan && now >= earliest_scan {
-                scanned = now;
                 let names = self.scan()?;
                 let interval = self.source.settings.poll_interval.0;
                 next_poll = Instant::now() + interval.max(POLL_PER_NAME * names);
@@ -195,9 +203,6 @@ impl<'a> Tailer<'a> {
                 wake = wake.min(*alarm);
             }
             let caught_up = self.ready.is_empty();
-            if caught_up {
-                intake.set_caught_up(scanned);
-            }
             let pause = if worked && caught_up {
                 GATHER
             } else {
@@ -248,6 +253,7 @@ impl<'a> Tailer<'a> {
     /// and among equals the rotated and older ones.
     fn round(&mut self, deadline: Option<Instant>) -> Result<(), Halt> {
         self.hold_open();
+        let stalled_bytes = self.stalled_bytes();
         let mut queue: Vec<FileId> = std::mem::take(&mut self.ready).into_iter().collect();
         queue.retain(|id| self.files.contains_key(id));
         queue.sort_by_cached_key(|id| {
@@ -256,7 +262,7 @@ impl<'a> Tailer<'a> {
             (file.passed_over, file.mark.rotated, age)
         });
         let mut queue: Vec<(FileId, u64)> = (queue.into_iter())
-            .scan(0, |later, id| {
+            .scan(stalled_bytes, |later, id| {
                 let behind_it = *later;
                 *later += self.files[&id].unread();
                 Some((id, behind_it))
@@ -278,7 +284,9 @@ impl<'a> Tailer<'a> {
         }
         self.feed.flush()?;
         let lag = self.ready.iter().filter_map(|id| self.files.get(id));
-        self.feed.intake.set_lag(lag.map(Followed::unread).sum());
+        let lag = lag.map(Followed::unread).sum::<u64>() + self.stalled_bytes();
+        self.feed.intake.set_lag(lag);
+        self.end_lap();
         Ok(())
     }
 

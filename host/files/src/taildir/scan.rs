@@ -101,7 +101,9 @@ struct Changes {
 impl Tailer<'_> {
     /// Returns how many names it looked at.
     pub(super) fn scan(&mut self) -> Result<u32, Halt> {
+        let began = Instant::now();
         let names = self.reconcile();
+        self.begin_lap(began);
         self.feed.flush()?;
         Ok(names)
     }
@@ -111,6 +113,7 @@ impl Tailer<'_> {
         let listing = self.source.selection.list();
         self.wants_scan = !self.feed.intake.once() && self.hints.watch(listing.directories);
         let complete = listing.faults.is_empty();
+        self.sees_all = complete;
         for fault in listing.faults {
             self.report(fault);
         }
@@ -155,6 +158,7 @@ impl Tailer<'_> {
                 new[room].path
             ));
             new.truncate(room);
+            self.sees_all = false;
         }
         for found in new {
             let (rule, mark) = (Some(found.rule), Mark::start(found.id));
@@ -218,6 +222,8 @@ impl Tailer<'_> {
 
     /// Stops following a file. Its position lingers.
     pub(super) fn let_go(&mut self, id: FileId) {
+        self.stalled.remove(&id);
+        self.reach(id, u64::MAX);
         if let Some(file) = self.files.remove(&id) {
             let (intake, path, unread) = (self.feed.intake, &file.path, file.unread());
             if unread > 0 && !file.denounced && !is_replaced(path, &file.mark) {
@@ -327,6 +333,7 @@ impl Tailer<'_> {
         self.by_path.insert(file.path.clone(), found.id);
         self.files.insert(found.id, file);
         self.ready.insert(found.id);
+        self.join_lap(found.id);
     }
 
     fn store(&mut self, mut changes: Changes) {

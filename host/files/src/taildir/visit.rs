@@ -25,6 +25,7 @@ impl Tailer<'_> {
         deadline: Option<Instant>,
         siblings: &mut Siblings,
     ) -> Result<Vec<FileId>, Halt> {
+        self.stalled.remove(&id);
         let handle = match self.take_up(id) {
             Ok(Some(handle)) => handle,
             Ok(None) => return Ok(vec![]),
@@ -34,9 +35,19 @@ impl Tailer<'_> {
             Verdict::Read => match self.read(id, &handle, later_bytes, deadline)? {
                 Step::Rewritten => id,
                 Step::Unreadable(error) => return Ok(self.fail(id, &error)),
-                _ => return Ok(vec![]),
+                step => {
+                    let offset = match step {
+                        Step::More => self.files[&id].mark.offset,
+                        _ => u64::MAX,
+                    };
+                    self.reach(id, offset);
+                    return Ok(vec![]);
+                }
             },
-            Verdict::Wait => return Ok(vec![]),
+            Verdict::Wait => {
+                self.stalled.insert(id);
+                return Ok(vec![]);
+            }
             Verdict::OriginalTruncated(original) => original,
         };
         let mut next: Vec<FileId> = self.start_over(truncated, siblings).into_iter().collect();
@@ -67,6 +78,7 @@ impl Tailer<'_> {
     fn fail(&mut self, id: FileId, error: &io::Error) -> Vec<FileId> {
         if let Some(file) = self.files.get_mut(&id) {
             (file.failed, file.suspicion) = (true, None);
+            self.stalled.insert(id);
             let fault = anyhow::anyhow!("cannot read {:?}: {error}", file.path);
             match error.kind() {
                 io::ErrorKind::NotFound => self.wants_scan = true,

@@ -48,3 +48,100 @@ fn a_file_that_vanishes_with_unread_bytes_is_counted() {
         assert_eq!(logs.agent.record().counters.get("files_lost"), Some(&1));
     });
 }
+
+#[test]
+fn a_source_that_is_always_behind_still_catches_up_with_earlier_moments() {
+    let mut logs = Logs::new("app.log");
+    logs.settings.poll_interval = Span::millis(1);
+    logs.agent.record().max_event_size = Some(1000);
+    logs.write("app.log", "a");
+    let file = File::options().write(true).open(logs.path("app.log"));
+    let (file, agent) = (file.unwrap(), logs.agent.clone());
+    let stay_ahead = || {
+        let read = agent.record().positions.values().map(|p| p.offset).max();
+        file.set_len(read.unwrap_or(0) + (16 << 20)).unwrap();
+    };
+    stay_ahead();
+    logs.start();
+    until(|| {
+        stay_ahead();
+        agent.record().caught_up.is_some()
+    });
+    logs.stop();
+}
+
+#[test]
+fn a_moment_is_reported_once_every_file_is_read_as_far_as_it_reached_then() {
+    let mut logs = Logs::new("*.log");
+    logs.write("a.log", chunks(3));
+    logs.write("b.log", "b\nhalf");
+    logs.step_by_step(|logs, tailer| {
+        let before = Some(Instant::now());
+        tailer.scan().unwrap();
+        let after = Some(Instant::now());
+        // Three chunks of one file, and one of the other.
+        for _ in 0..4 {
+            assert_eq!(logs.agent.record().caught_up, None);
+            logs.append("a.log", chunks(2));
+            tailer.hurried_poll();
+        }
+        assert!((before..=after).contains(&logs.agent.record().caught_up));
+        assert!(logs.agent.record().lag > 0);
+        tailer.poll();
+        assert!(logs.agent.record().caught_up > after);
+    });
+}
+
+#[test]
+fn the_copy_of_a_truncated_file_holds_the_lap_in_its_place() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", chunks(5));
+    logs.step_by_step(|logs, tailer| {
+        tailer.hurried_poll();
+        logs.copy("app.log", "app.log.1");
+        logs.write("app.log", "");
+        while logs.agent.record().caught_up.is_none() {
+            tailer.hurried_poll();
+        }
+        assert!(text(&logs.news()) == chunks(5));
+    });
+}
+
+#[test]
+fn a_file_that_cannot_be_read_holds_the_lap_and_shows_as_lag() {
+    let mut logs = Logs::new("app.log");
+    logs.settings.max_open_files = 0;
+    logs.write("app.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        tailer.scan().unwrap();
+        logs.rename("app.log", "old");
+        tailer.round(None).unwrap();
+        assert_eq!(logs.agent.record().caught_up, None);
+        assert_eq!(logs.agent.record().lag, 2);
+        tailer.poll();
+        assert_eq!(logs.news(), ["a"]);
+        assert!(logs.agent.record().caught_up.is_some());
+        assert_eq!(logs.agent.record().lag, 0);
+    });
+}
+
+#[test]
+fn no_moment_is_reported_while_files_may_be_left_out() {
+    for is_past_the_limit in [true, false] {
+        let mut logs = Logs::new("*.log");
+        logs.settings.max_files = 1;
+        logs.write("a.log", "a\n");
+        logs.step_by_step(|logs, tailer| {
+            match is_past_the_limit {
+                true => logs.write("b.log", "b\n"),
+                false => std::os::unix::fs::symlink("b.log", logs.path("b.log")).unwrap(),
+            }
+            tailer.poll();
+            assert_eq!(logs.agent.record().caught_up, None);
+            assert!(logs.agent.record().lag > 0);
+            fs::remove_file(logs.path("b.log")).unwrap();
+            tailer.poll();
+            assert!(logs.agent.record().caught_up.is_some());
+        });
+    }
+}

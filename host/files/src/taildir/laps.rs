@@ -1,0 +1,60 @@
+//! Tells the agent how far the source has kept up, even if it is never at the end of its files.
+//!
+//! - A lap begins at a scan, with the size of each changed file as that file's goal.
+//! - A file is through once it is read to its goal, or holds no further whole event. One that
+//!   fails to be read, or waits as a possible copy, is not.
+//! - When all are through, the moment of that scan is reported. The next scan begins a new lap.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use super::Tailer;
+use crate::mark::FileId;
+
+pub(super) struct Lap {
+    began: Instant,
+    /// Of the files that are not through.
+    goals: HashMap<FileId, u64>,
+}
+
+impl Tailer<'_> {
+    /// Begins a lap after the scan that started at `began`, unless one is under way.
+    pub(super) fn begin_lap(&mut self, began: Instant) {
+        if self.lap.is_none() && self.sees_all {
+            let goal = |id: &FileId| Some((*id, self.files.get(id)?.stamp.length));
+            let goals = self.ready.union(&self.stalled).filter_map(goal).collect();
+            self.lap = Some(Lap { began, goals });
+        }
+    }
+
+    /// Makes the lap wait for a file that may have taken over the bytes of another.
+    pub(super) fn join_lap(&mut self, id: FileId) {
+        if let Some((lap, file)) = self.lap.as_mut().zip(self.files.get(&id)) {
+            lap.goals.insert(id, file.stamp.length);
+        }
+    }
+
+    /// Notes that a file has given all that it had before `offset`.
+    pub(super) fn reach(&mut self, id: FileId, offset: u64) {
+        if let Some(lap) = &mut self.lap
+            && lap.goals.get(&id).is_some_and(|goal| offset >= *goal)
+        {
+            lap.goals.remove(&id);
+        }
+    }
+
+    /// Ends the lap if every file is through. All that was read must have been flushed.
+    pub(super) fn end_lap(&mut self) {
+        if let Some(lap) = self.lap.take_if(|lap| lap.goals.is_empty()) {
+            self.feed.intake.set_caught_up(lap.began);
+        }
+    }
+
+    /// The lag apart from the ready files. A lag of 0 says that the source has caught up, so what
+    /// is of unknown size counts as 1.
+    pub(super) fn stalled_bytes(&self) -> u64 {
+        let stalled = self.stalled.difference(&self.ready);
+        let files = stalled.filter_map(|id| self.files.get(id));
+        files.map(|file| file.unread().max(1)).sum::<u64>() + u64::from(!self.sees_all)
+    }
+}
