@@ -94,9 +94,12 @@ impl Tailer<'_> {
         Verdict::Wait
     }
 
-    /// Goes back to the beginning of a truncated file. Returns its copy, if one is found.
-    pub(super) fn start_over(&mut self, id: FileId, siblings: &mut Siblings) -> Option<FileId> {
-        let file = self.files.get_mut(&id)?;
+    /// Goes back to the beginning of a truncated file. Returns its copies, the oldest first.
+    pub(super) fn start_over(&mut self, id: FileId, siblings: &mut Siblings) -> Vec<FileId> {
+        let Some(file) = self.files.get_mut(&id) else {
+            return vec![];
+        };
+        file.was_at_start = true;
         let old = std::mem::replace(&mut file.mark, Mark::start(id));
         file.mark.rotated = file.place != Place::Selected;
         self.feed.record(&file.key, Some(file.mark.position()));
@@ -114,20 +117,17 @@ impl Tailer<'_> {
             let earlier = originals(&path).filter(|name| name.is_file());
             candidates.extend(earlier.flat_map(|name| siblings.named_after(&name)));
         }
-        let (copy, mark, stamp, copy_path) = (candidates.into_iter())
+        // A copy that holds all that was read is better evidence than one that only begins alike.
+        let heir = (candidates.into_iter())
             .filter_map(|path| self.inheritance(id, &old, path))
-            .max_by_key(|(copy, _, stamp, _)| (stamp.modified, *copy))?;
-        let file = self.files.entry(copy).or_insert_with(|| {
-            // Only a scan may give out the key of a path, since another file may still hold it.
-            let mut file = Followed::new(copy_path, Place::Beside, rule, mark.clone(), stamp);
-            file.key = super::scan::gone_key(&file.path, &mark);
-            self.wants_scan = true;
-            file
-        });
-        (file.mark, file.suspicion) = (mark, None);
-        self.feed.record(&file.key, Some(file.mark.position()));
-        self.join_lap(copy);
-        Some(copy)
+            .max_by_key(|(copy, _, stamp, _)| (stamp.length >= old.offset, stamp.modified, *copy));
+        let mut copies = Vec::new();
+        if let Some((copy, mark, stamp, copy_path)) = heir {
+            self.follow_beside(copy, copy_path, rule, mark, stamp);
+            copies.push(copy);
+        }
+        copies.extend(self.adopt(&path, rule, old.modified, siblings));
+        copies
     }
 
     /// Where to go on in the file at `path`, if it is a copy of the file that `old` marked.

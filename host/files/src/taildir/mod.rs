@@ -3,13 +3,15 @@
 //! - A file is known by its [`Mark`], never by its name. Its position is keyed by the name it has
 //!   now, and follows it through a rename.
 //! - [`scan`] matches what is on disk to what is known, [`visit`] reads a file, and [`copies`]
-//!   deals with truncation. [`laps`] tells the agent how far the source has kept up.
+//!   deals with truncation. [`missed`] finds generations that were never seen, and [`laps`] tells
+//!   the agent how far the source has kept up.
 //! - A scan costs time linear in the number of files; between scans, only files that changed do.
 //! - A run keeps nothing from the one before but the stored positions.
 
 mod copies;
 mod hints;
 mod laps;
+mod missed;
 mod scan;
 mod select;
 mod takeover;
@@ -20,7 +22,7 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use flumewasm_config::model::files::TaildirSource;
 use flumewasm_event::{Intake, Misconfigured, Source};
@@ -30,7 +32,7 @@ use self::hints::{Hint, Hints};
 use self::select::Selection;
 use crate::feed::{self, Feed, Halt};
 use crate::lines::Cutter;
-use crate::mark::{FileId, Mark, Stamp};
+use crate::mark::{FileId, Mark, Stamp, micros};
 use crate::names;
 
 /// The longest that the order to stop goes unnoticed.
@@ -112,6 +114,8 @@ struct Followed {
     /// How many rounds in a row have ended before its turn.
     passed_over: u32,
     suspicion: Option<copies::Suspicion>,
+    /// Whether its position has been 0 at any time since the last scan.
+    was_at_start: bool,
     /// Whether the last visit failed, so that each scan tries again.
     failed: bool,
     /// Whether the log has said that it is not text.
@@ -148,12 +152,16 @@ struct Tailer<'a> {
     /// How many more files may stay open.
     spare_handles: usize,
     wants_scan: bool,
+    /// When the run began, and when the last scan did, in microseconds since the epoch.
+    started: u64,
+    listed: u64,
     /// The last fault that kept a file from being read.
     fault: Option<String>,
 }
 
 impl<'a> Tailer<'a> {
     fn new(source: &'a Taildir, intake: &'a dyn Intake) -> Self {
+        let now = micros(SystemTime::now());
         Self {
             source,
             feed: Feed::new(intake, &source.cutter),
@@ -168,6 +176,8 @@ impl<'a> Tailer<'a> {
             hints: Hints::default(),
             spare_handles: 0,
             wants_scan: false,
+            started: now,
+            listed: now,
             fault: None,
         }
     }
@@ -340,6 +350,7 @@ impl Followed {
     fn new(path: PathBuf, place: Place, rule: Option<usize>, mark: Mark, stamp: Stamp) -> Self {
         Self {
             key: names::text(&path),
+            was_at_start: mark.offset == 0,
             path,
             place,
             rule,

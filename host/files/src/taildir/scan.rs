@@ -7,12 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::select::Found;
 use super::{Followed, Place, Stray, Tailer, copies};
 use crate::feed::{self, Halt};
-use crate::mark::{FileId, Mark, Stamp};
+use crate::mark::{FileId, Mark, Stamp, micros};
 use crate::names;
 
 /// A listing can miss a file that is being renamed, so a position outlives its file by this long.
@@ -74,6 +74,11 @@ impl Siblings {
         if self.around(path).stamp != fs::metadata(parent).ok().as_ref().map(Stamp::of) {
             self.0.remove(parent);
         }
+        self.listed_after(path)
+    }
+
+    /// The same as of the last listing, even if the directory has changed since.
+    pub fn listed_after(&mut self, path: &Path) -> Vec<PathBuf> {
         let copies = self.around(path).by_original.get(path);
         copies.cloned().unwrap_or_default()
     }
@@ -96,6 +101,8 @@ impl Stray {
 struct Changes {
     removed: Vec<String>,
     stored: HashSet<FileId>,
+    /// The selected names that files have left, with their rules.
+    left: Vec<(PathBuf, Option<usize>)>,
 }
 
 impl Tailer<'_> {
@@ -110,6 +117,7 @@ impl Tailer<'_> {
 
     /// A scan, with its positions left to be flushed.
     pub(super) fn reconcile(&mut self) -> u32 {
+        let listed = micros(SystemTime::now());
         let listing = self.source.selection.list();
         self.wants_scan = !self.feed.intake.once() && self.hints.watch(listing.directories);
         let complete = listing.faults.is_empty();
@@ -133,6 +141,11 @@ impl Tailer<'_> {
         }
         self.resume_strays(&mut found, &mut siblings, &mut changes);
         self.admit(found.into_values().collect(), &mut changes);
+        for id in self.adopt_since_last_scan(std::mem::take(&mut changes.left), &mut siblings) {
+            changes.removed.push(self.files[&id].key.clone());
+            changes.stored.insert(id);
+        }
+        self.listed = listed;
         self.store(changes);
         self.forget_strays(if complete {
             FORGET_AFTER
@@ -179,6 +192,9 @@ impl Tailer<'_> {
         let Some(file) = self.files.get_mut(&id) else {
             return;
         };
+        if file.place == Place::Selected && found.as_ref().is_none_or(|it| it.path != file.path) {
+            changes.left.push((file.path.clone(), file.rule));
+        }
         let (path, place, stamp) = if let Some(found) = found {
             file.rule = Some(found.rule);
             (found.path, Place::Selected, found.stamp)
@@ -218,6 +234,27 @@ impl Tailer<'_> {
                 file.handle = None;
             }
         }
+    }
+
+    /// Goes on from `mark` in a rotated file, which need not be in the selection.
+    pub(super) fn follow_beside(
+        &mut self,
+        id: FileId,
+        path: PathBuf,
+        rule: Option<usize>,
+        mark: Mark,
+        stamp: Stamp,
+    ) {
+        let file = self.files.entry(id).or_insert_with(|| {
+            // Only a scan may give out the key of a path, since another file may still hold it.
+            let mut file = Followed::new(path, Place::Beside, rule, mark.clone(), stamp);
+            file.key = gone_key(&file.path, &mark);
+            self.wants_scan = true;
+            file
+        });
+        (file.mark, file.suspicion) = (mark, None);
+        self.feed.record(&file.key, Some(file.mark.position()));
+        self.join_lap(id);
     }
 
     /// Stops following a file. Its position lingers.
@@ -382,7 +419,7 @@ impl Tailer<'_> {
     }
 }
 
-pub(super) fn gone_key(path: &Path, mark: &Mark) -> String {
+fn gone_key(path: &Path, mark: &Mark) -> String {
     format!("{}{GONE}{})", names::text(path), mark.inode)
 }
 

@@ -129,5 +129,6 @@ fn text(lines: &[String]) -> String {
 const NOTHING: [&str; 0] = [];
 
 mod backlog;
+mod generations;
 mod reading;
 mod rotation;

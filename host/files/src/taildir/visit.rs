@@ -50,7 +50,7 @@ impl Tailer<'_> {
             }
             Verdict::OriginalTruncated(original) => original,
         };
-        let mut next: Vec<FileId> = self.start_over(truncated, siblings).into_iter().collect();
+        let mut next = self.start_over(truncated, siblings);
         next.extend([id, truncated]);
         next.dedup();
         Ok(next)

@@ -1,0 +1,135 @@
+//! A log that is rotated more than once between two looks at it.
+
+use super::*;
+
+impl Logs {
+    /// Waits until the file system dates what follows later than all that went before.
+    fn tick(&self) {
+        let now = std::time::SystemTime::now();
+        until(|| {
+            let probe = tempfile::tempfile_in(self.dir.path()).unwrap();
+            probe.metadata().unwrap().modified().unwrap() > now
+        });
+    }
+
+    /// Rotates `app.log` to `to`, and leaves it with `text`.
+    fn rotate(&self, by_copying: bool, to: &str, text: &str) {
+        self.tick();
+        match by_copying {
+            true => self.copy("app.log", to),
+            false => self.rename("app.log", to),
+        }
+        self.write("app.log", text);
+    }
+}
+
+fn sorted(mut bodies: Vec<String>) -> Vec<String> {
+    bodies.sort();
+    bodies
+}
+
+#[test]
+fn a_generation_that_came_and_went_between_two_polls_is_read() {
+    for by_copying in [false, true] {
+        let mut logs = Logs::new("app.log");
+        logs.write("app.log", "a\n");
+        logs.step_by_step(|logs, tailer| {
+            tailer.poll();
+            logs.append("app.log", "b\n");
+            logs.rotate(by_copying, "app.log.1", "c\n");
+            logs.rename("app.log.1", "app.log.2");
+            logs.rotate(by_copying, "app.log.1", "d\n");
+            tailer.poll();
+            assert_eq!(sorted(logs.news()), ["a", "b", "c", "d"], "{by_copying}");
+            tailer.poll();
+        });
+        assert_eq!(logs.once(), NOTHING);
+        assert_eq!(logs.keys(), ["app.log", "app.log.1", "app.log.2"]);
+    }
+}
+
+#[test]
+fn a_missed_generation_is_read_though_no_file_has_the_logs_name() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        tailer.poll();
+        logs.rotate(false, "app.log-2024-01-30", "b\n");
+        logs.rename("app.log", "app.log-2024-01-31");
+        tailer.poll();
+        assert_eq!(logs.news(), ["a", "b"]);
+    });
+}
+
+#[test]
+fn the_copy_of_a_file_of_which_nothing_was_read_is_read() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        tailer.poll();
+        logs.rotate(true, "app.log.1", "");
+        tailer.poll();
+        logs.append("app.log", "b\n");
+        logs.rotate(true, "app.log.2", "c\n");
+        tailer.poll();
+        assert_eq!(logs.news(), ["a", "b", "c"]);
+    });
+}
+
+#[test]
+fn a_later_copy_that_begins_alike_is_not_taken_for_the_one_that_was_being_read() {
+    let banner = "#".repeat(300);
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", format!("{banner}\na long line\n"));
+    logs.step_by_step(|logs, tailer| {
+        tailer.poll();
+        logs.news();
+        logs.append("app.log", "b\n");
+        logs.rotate(true, "app.log.1", &format!("{banner}\nc\n"));
+        logs.rotate(true, "app.log.2", "");
+        tailer.poll();
+        assert_eq!(sorted(logs.news()), [&banner, "b", "c"]);
+    });
+}
+
+#[test]
+fn history_and_other_logs_are_not_taken_for_missed_generations() {
+    for by_copying in [false, true] {
+        let mut logs = Logs::new("app.log");
+        logs.settings.start_at = StartAt::End;
+        logs.settings.exclude = vec!["*.7".into()];
+        logs.write("app.log", "history\n");
+        logs.write("app.log.9", "history\n".repeat(2).to_uppercase());
+        logs.step_by_step(|logs, tailer| {
+            tailer.poll();
+            logs.tick();
+            for name in ["app-2.log", "app.log.bak", "app.log.2.lz4", "app.log.7"] {
+                logs.write(name, "another file\n");
+            }
+            logs.rename("app.log.9", "app.log.10");
+            logs.rotate(by_copying, "app.log.1", "a\n");
+            tailer.poll();
+            tailer.poll();
+            assert_eq!(logs.news(), ["a"], "{by_copying}");
+        });
+    }
+}
+
+#[test]
+fn a_generation_that_was_finished_and_let_go_is_not_read_again() {
+    for by_copying in [false, true] {
+        let mut logs = Logs::new("app.log");
+        logs.settings.idle_timeout = Span::millis(0);
+        logs.settings.partial_line_timeout = Some(Span::millis(0));
+        logs.write("app.log", "0\n");
+        logs.step_by_step(|logs, tailer| {
+            for n in 1..4 {
+                tailer.poll();
+                tailer.poll();
+                logs.rotate(by_copying, &format!("app.log.{n}"), &format!("{n}\n"));
+            }
+            tailer.poll();
+            assert_eq!(logs.news(), ["0", "1", "2", "3"], "{by_copying}");
+        });
+    }
+}
