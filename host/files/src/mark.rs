@@ -79,6 +79,9 @@ pub(crate) struct Mark {
     /// Renamed, copied away or deleted, and not yet read to its very end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rotated: bool,
+    /// Where a renamed file was first seen. Its copies may be named after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_path: Option<String>,
 }
 
 impl Mark {

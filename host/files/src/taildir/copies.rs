@@ -3,9 +3,11 @@
 //! - A truncated file is read again from its beginning, and its copy inherits the old position.
 //! - A copy can be seen before its original is truncated. So a new file that is named after
 //!   another and holds the same bytes is left unread for a while.
+//! - A copy may be named after the path that its original has now, or the one that it had first.
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -31,6 +33,8 @@ pub(super) struct Suspicion {
 pub(super) enum Verdict {
     Read,
     Wait,
+    /// What may be its original is no longer where the last scan found it.
+    OriginalMoved,
     OriginalTruncated(FileId),
 }
 
@@ -46,7 +50,25 @@ pub(super) fn originals(path: &Path) -> impl Iterator<Item = PathBuf> {
         .map(|original| path.with_file_name(OsStr::from_bytes(&original)))
 }
 
+/// Whether two files had the same path in turn, so that neither is a copy of the other.
+fn are_generations(one: &Mark, other: &Mark) -> bool {
+    one.first_path.is_some() && one.first_path == other.first_path
+}
+
 impl Tailer<'_> {
+    /// The followed files that a file is named after, and so may be a copy of.
+    fn namesakes(&self, id: FileId) -> Vec<(&FileId, &Followed)> {
+        let file = &self.files[&id];
+        let bearers = |path: PathBuf| {
+            let earlier = self.by_first_path.get(&path).into_iter().flatten();
+            earlier.chain(self.by_path.get(&path))
+        };
+        (originals(&file.path).flat_map(bearers))
+            .filter_map(|other| self.files.get_key_value(other))
+            .filter(|(other, it)| **other != id && !are_generations(&it.mark, &file.mark))
+            .collect()
+    }
+
     /// Decides whether a file may be read, if none of it has been.
     pub(super) fn screen(&mut self, id: FileId, handle: &File) -> Verdict {
         let file = &self.files[&id];
@@ -54,14 +76,13 @@ impl Tailer<'_> {
         if file.mark.offset == 0 && file.stamp.length > 0 {
             let mut whole = Mark::start(id);
             let measured = whole.seek(handle, file.stamp.length).is_ok();
-            for path in originals(&file.path) {
-                let Some((&other, original)) =
-                    (self.by_path.get(&path)).and_then(|other| self.files.get_key_value(other))
-                else {
-                    continue;
-                };
-                let Ok(content) = original.open(other) else {
-                    continue;
+            for (&other, original) in self.namesakes(id) {
+                let content = match original.open(other) {
+                    Ok(content) => content,
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        return Verdict::OriginalMoved;
+                    }
+                    Err(_) => continue,
                 };
                 // In this order, a truncation between the two looks cannot escape both.
                 if measured && whole.fits(&content).unwrap_or(false) {
@@ -102,6 +123,7 @@ impl Tailer<'_> {
         file.was_at_start = true;
         let old = std::mem::replace(&mut file.mark, Mark::start(id));
         file.mark.rotated = file.place != Place::Selected;
+        file.mark.first_path = old.first_path.clone();
         self.feed.record(&file.key, Some(file.mark.position()));
         let (intake, path, rule) = (self.feed.intake, file.path.clone(), file.rule);
         intake.count("files_truncated", 1);
@@ -112,8 +134,11 @@ impl Tailer<'_> {
         );
 
         let mut candidates = siblings.named_after(&path);
+        if let Some(first) = &old.first_path {
+            candidates.extend(siblings.named_after(Path::new(first)));
+        }
         if old.rotated {
-            // It may have been copied under its earlier name, which a new file has taken since.
+            // It may have had another name before it was first seen, which a new file has taken.
             let earlier = originals(&path).filter(|name| name.is_file());
             candidates.extend(earlier.flat_map(|name| siblings.named_after(&name)));
         }
@@ -143,11 +168,13 @@ impl Tailer<'_> {
         let known = self.files.get(&id);
         let has_own_past =
             |file: &Followed| file.mark.offset > 0 && file.mark.fits(&content).unwrap_or(true);
-        if id == original || known.is_some_and(has_own_past) {
+        let is_generation = |file: &Followed| are_generations(&file.mark, old);
+        if id == original || known.is_some_and(|file| has_own_past(file) || is_generation(file)) {
             return None;
         }
         let mut mark = old.moved_to(id);
         mark.rotated = true;
+        mark.first_path = known.and_then(|file| file.mark.first_path.clone());
         if stamp.length >= old.offset {
             // An earlier copy may begin alike, but was made before those bytes were written.
             let is_recent = old.is_distinctive() || stamp.modified >= old.modified;
@@ -156,7 +183,9 @@ impl Tailer<'_> {
             // Lines written after the copy was made have been read too, so it holds nothing new.
             let suspicion = known.and_then(|file| file.suspicion.as_ref());
             let was_twin = suspicion.is_some_and(|suspicion| suspicion.original == original);
-            let is_fresh = stamp.modified + TRUNCATION_GRACE.as_micros() as u64 >= old.modified;
+            // It was made shortly before them. A file written later is a later generation.
+            let lead = old.modified.checked_sub(stamp.modified);
+            let is_fresh = lead.is_some_and(|lead| Duration::from_micros(lead) <= TRUNCATION_GRACE);
             (was_twin || is_fresh && old.begins(&content).ok()?).then_some(())?;
             mark.seek(&content, stamp.length).ok()?;
         }

@@ -139,6 +139,8 @@ struct Tailer<'a> {
     feed: Feed<'a>,
     files: HashMap<FileId, Followed>,
     by_path: HashMap<PathBuf, FileId>,
+    /// The renamed files, by the paths that they had first.
+    by_first_path: HashMap<PathBuf, Vec<FileId>>,
     strays: Vec<Stray>,
     /// Files that may hold something to read.
     ready: HashSet<FileId>,
@@ -167,6 +169,7 @@ impl<'a> Tailer<'a> {
             feed: Feed::new(intake, &source.cutter),
             files: HashMap::new(),
             by_path: HashMap::new(),
+            by_first_path: HashMap::new(),
             strays: Vec::new(),
             ready: HashSet::new(),
             stalled: HashSet::new(),

@@ -147,6 +147,12 @@ impl Tailer<'_> {
         }
         self.listed = listed;
         self.store(changes);
+        self.by_first_path.clear();
+        for (id, file) in &self.files {
+            if let Some(path) = &file.mark.first_path {
+                self.by_first_path.entry(path.into()).or_default().push(*id);
+            }
+        }
         self.forget_strays(if complete {
             FORGET_AFTER
         } else {
@@ -214,6 +220,9 @@ impl Tailer<'_> {
         if path != file.path || deleted {
             file.mark.rotated = true;
             file.active = Instant::now();
+        }
+        if path != file.path {
+            (file.mark.first_path).get_or_insert_with(|| names::text(&file.path));
         }
         let is_provisional = place != Place::Gone && file.key.contains(GONE);
         if path != file.path || place != file.place || is_provisional {
@@ -361,7 +370,10 @@ impl Tailer<'_> {
                 ));
             }
         }
-        mark.rotated |= names::text(&found.path) != names::text(&stray.path);
+        if names::text(&found.path) != names::text(&stray.path) {
+            mark.rotated = true;
+            (mark.first_path).get_or_insert_with(|| names::text(&stray.path));
+        }
         let file = Followed::new(found.path, place, Some(found.rule), mark, found.stamp);
         if file.key != stray.key || file.mark != stray.mark || file.mark.offset != stray.offset {
             changes.removed.push(stray.key);

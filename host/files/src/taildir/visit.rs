@@ -48,6 +48,8 @@ impl Tailer<'_> {
                 self.stalled.insert(id);
                 return Ok(vec![]);
             }
+            // As when this file has moved, the next scan finds out where and tries again.
+            Verdict::OriginalMoved => return Ok(self.fail(id, &io::ErrorKind::NotFound.into())),
             Verdict::OriginalTruncated(original) => original,
         };
         let mut next = self.start_over(truncated, siblings);

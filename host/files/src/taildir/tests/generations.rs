@@ -133,3 +133,24 @@ fn a_generation_that_was_finished_and_let_go_is_not_read_again() {
         });
     }
 }
+
+#[test]
+fn a_later_generation_that_begins_alike_is_not_taken_for_the_copy_of_an_emptied_one() {
+    for is_seen_as_the_log in [true, false] {
+        let banner = "#".repeat(300);
+        let mut logs = Logs::new("app.log*");
+        logs.write("app.log", format!("{banner}\na long line\n"));
+        logs.step_by_step(|logs, tailer| {
+            tailer.poll();
+            logs.news();
+            logs.rotate(false, "app.log.2", &format!("{banner}\nb\n"));
+            logs.write("app.log.2", "");
+            if is_seen_as_the_log {
+                tailer.scan().unwrap();
+            }
+            logs.rename("app.log", "app.log.1");
+            tailer.poll();
+            assert_eq!(logs.news(), [&banner, "b"], "{is_seen_as_the_log}");
+        });
+    }
+}

@@ -218,3 +218,74 @@ fn a_rotated_file_in_a_directory_that_is_no_longer_selected_is_left_alone() {
     logs.settings.paths = vec![logs.path("b*/app.log").display().to_string()];
     assert_eq!(logs.once(), NOTHING);
 }
+
+#[test]
+fn a_copy_is_known_whatever_its_truncated_original_is_renamed_to() {
+    for glob in ["app.log*", "app.log"] {
+        for renamed in ["app.log.1", "old"] {
+            let mut logs = Logs::new(glob);
+            logs.write("app.log", "a\n");
+            logs.step_by_step(|logs, tailer| {
+                tailer.poll();
+                logs.append("app.log", "b\n");
+                logs.copy("app.log", "app.log.2");
+                logs.write("app.log", "c\n");
+                logs.rename("app.log", renamed);
+                tailer.poll();
+            });
+            assert_eq!(logs.news(), ["a", "b", "c"], "{glob} {renamed}");
+        }
+    }
+}
+
+#[test]
+fn a_copy_is_known_though_the_run_that_saw_its_original_renamed_has_ended() {
+    let mut logs = Logs::new("app.log*");
+    logs.write("app.log", "a\n");
+    assert_eq!(logs.once(), ["a"]);
+    logs.rename("app.log", "app.log.1");
+    assert_eq!(logs.once(), NOTHING);
+    logs.append("app.log.1", "b\n");
+    logs.copy("app.log.1", "app.log.2");
+    logs.write("app.log.1", "c\n");
+    assert_eq!(logs.once(), ["b", "c"]);
+}
+
+#[test]
+fn a_copy_waits_for_the_truncation_of_an_original_that_was_renamed() {
+    for is_rename_seen in [true, false] {
+        let mut logs = Logs::new("app.log*");
+        logs.settings.max_open_files = 0;
+        logs.write("app.log", "a\n");
+        logs.step_by_step(|logs, tailer| {
+            tailer.poll();
+            logs.copy("app.log", "app.log.2");
+            tailer.scan().unwrap();
+            logs.rename("app.log", "app.log.1");
+            logs.write("app.log", "b\n");
+            if !is_rename_seen {
+                tailer.round(None).unwrap();
+            }
+            tailer.poll();
+            logs.write("app.log.1", "");
+            tailer.poll();
+            assert_eq!(logs.news(), ["a", "b"], "{is_rename_seen}");
+        });
+        assert_eq!(logs.once(), NOTHING);
+    }
+}
+
+#[test]
+fn a_copy_that_is_shorter_than_what_was_read_adds_nothing() {
+    let mut logs = Logs::new("app.log*");
+    logs.write("app.log", text(&lines("old", 100)));
+    logs.step_by_step(|logs, tailer| {
+        logs.copy("app.log", "app.log.1");
+        logs.append("app.log", "not in the copy\n");
+        tailer.round(None).unwrap();
+        assert_eq!(logs.news().len(), 101);
+        logs.write("app.log", "new\n");
+        tailer.poll();
+        assert_eq!(logs.news(), ["new"]);
+    });
+}
