@@ -15,15 +15,23 @@ pub(super) struct Lap {
     began: Instant,
     /// Of the files that are not through.
     goals: HashMap<FileId, u64>,
+    /// Whether a scan must first look for copies that hold a part of some goal.
+    awaits_scan: bool,
 }
 
 impl Tailer<'_> {
     /// Begins a lap after the scan that started at `began`, unless one is under way.
     pub(super) fn begin_lap(&mut self, began: Instant) {
-        if self.lap.is_none() && self.sees_all {
+        if let Some(lap) = &mut self.lap {
+            lap.awaits_scan = false;
+        } else if self.sees_all {
             let goal = |id: &FileId| Some((*id, self.files.get(id)?.stamp.length));
             let goals = self.ready.union(&self.stalled).filter_map(goal).collect();
-            self.lap = Some(Lap { began, goals });
+            self.lap = Some(Lap {
+                began,
+                goals,
+                awaits_scan: false,
+            });
         }
     }
 
@@ -31,6 +39,14 @@ impl Tailer<'_> {
     pub(super) fn join_lap(&mut self, id: FileId) {
         if let Some((lap, file)) = self.lap.as_mut().zip(self.files.get(&id)) {
             lap.goals.insert(id, file.stamp.length);
+            self.ready.insert(id);
+        }
+    }
+
+    /// Notes that a file has changed at position 0, and so may have been copied and truncated.
+    pub(super) fn doubt_goal(&mut self, id: FileId) {
+        if let Some(lap) = &mut self.lap {
+            lap.awaits_scan |= lap.goals.contains_key(&id);
         }
     }
 
@@ -45,7 +61,10 @@ impl Tailer<'_> {
 
     /// Ends the lap if every file is through. All that was read must have been flushed.
     pub(super) fn end_lap(&mut self) {
-        if let Some(lap) = self.lap.take_if(|lap| lap.goals.is_empty()) {
+        if let Some(lap) = self
+            .lap
+            .take_if(|lap| lap.goals.is_empty() && !lap.awaits_scan)
+        {
             self.feed.intake.set_caught_up(lap.began);
         }
     }

@@ -40,7 +40,7 @@ impl Tailer<'_> {
     }
 
     /// Follows the unknown generations of `log` that were made after `since`, and returns them,
-    /// the oldest first.
+    /// the oldest first. The lap waits for these and for the known ones of that age.
     pub(super) fn adopt(
         &mut self,
         log: &Path,
@@ -50,13 +50,17 @@ impl Tailer<'_> {
     ) -> Vec<FileId> {
         let mut adopted = Vec::new();
         for path in siblings.listed_after(log) {
-            if is_numbered(&path, log)
+            let Some(metadata) = fs::metadata(&path).ok().filter(fs::Metadata::is_file) else {
+                continue;
+            };
+            let (id, stamp) = (FileId::of(&metadata), Stamp::of(&metadata));
+            if id.born.unwrap_or(u64::MAX).min(stamp.modified) <= since.max(self.started) {
+                continue;
+            }
+            if self.files.contains_key(&id) {
+                self.join_lap(id);
+            } else if is_numbered(&path, log)
                 && !self.source.selection.excludes(&path)
-                && let Ok(metadata) = fs::metadata(&path)
-                && metadata.is_file()
-                && let (id, stamp) = (FileId::of(&metadata), Stamp::of(&metadata))
-                && id.born.unwrap_or(u64::MAX).min(stamp.modified) > since.max(self.started)
-                && !self.files.contains_key(&id)
                 && !self.strays.iter().any(|stray| stray.mark.names(id))
             {
                 let mut mark = Mark::start(id);

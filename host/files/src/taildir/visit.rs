@@ -65,6 +65,7 @@ impl Tailer<'_> {
         };
         let handle = file.open(id)?;
         let stamp = Stamp::of(&handle.metadata()?);
+        let is_doubtful = stamp != file.stamp && file.mark.offset == 0;
         if stamp != file.stamp {
             (file.stamp, file.active) = (stamp, Instant::now());
         }
@@ -73,6 +74,9 @@ impl Tailer<'_> {
         if file.handle.is_none() && self.spare_handles > 0 {
             file.handle = Some(handle.try_clone()?);
             self.spare_handles -= 1;
+        }
+        if is_doubtful {
+            self.doubt_goal(id);
         }
         Ok(Some(handle))
     }

@@ -145,3 +145,20 @@ fn no_moment_is_reported_while_files_may_be_left_out() {
         });
     }
 }
+
+#[test]
+fn the_copy_of_a_file_that_is_truncated_before_its_first_turn_holds_the_lap() {
+    for glob in ["app.log", "app.log*"] {
+        let mut logs = Logs::new(glob);
+        logs.write("app.log", chunks(3));
+        logs.step_by_step(|logs, tailer| {
+            tailer.scan().unwrap();
+            logs.rotate(true, "app.log.1", "");
+            tailer.round(None).unwrap();
+            while logs.agent.record().caught_up.is_none() {
+                tailer.hurried_poll();
+            }
+            assert!(text(&logs.news()) == chunks(3), "{glob}");
+        });
+    }
+}

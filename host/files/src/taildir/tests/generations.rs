@@ -2,27 +2,6 @@
 
 use super::*;
 
-impl Logs {
-    /// Waits until the file system dates what follows later than all that went before.
-    fn tick(&self) {
-        let now = std::time::SystemTime::now();
-        until(|| {
-            let probe = tempfile::tempfile_in(self.dir.path()).unwrap();
-            probe.metadata().unwrap().modified().unwrap() > now
-        });
-    }
-
-    /// Rotates `app.log` to `to`, and leaves it with `text`.
-    fn rotate(&self, by_copying: bool, to: &str, text: &str) {
-        self.tick();
-        match by_copying {
-            true => self.copy("app.log", to),
-            false => self.rename("app.log", to),
-        }
-        self.write("app.log", text);
-    }
-}
-
 fn sorted(mut bodies: Vec<String>) -> Vec<String> {
     bodies.sort();
     bodies
