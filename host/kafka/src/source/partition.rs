@@ -72,7 +72,8 @@ impl Claim {
     }
 
     pub(super) fn is_short_of_goal(&self) -> bool {
-        self.submitted.map(|(next, _)| next) < self.goal
+        // An unclean election can move the end back.
+        self.submitted.map(|(next, _)| next) < self.goal.min(self.end)
     }
 }
 

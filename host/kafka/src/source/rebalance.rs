@@ -55,9 +55,15 @@ impl Session<'_> {
 
     /// Stops reading some partitions that are still ours, so that they are claimed afresh.
     pub(super) fn release(&mut self, which: impl Fn(&Partition) -> bool) -> Result<()> {
-        let submitted = self.submit()?;
+        self.submit()?;
         // The group may take them before they are claimed again, and only claims are committed.
         self.hand_over();
+        self.release_uncommitted(which)
+    }
+
+    /// The same, for partitions whose offsets have lost their meaning.
+    pub(super) fn release_uncommitted(&mut self, which: impl Fn(&Partition) -> bool) -> Result<()> {
+        let submitted = self.submit()?;
         let unclaimed = self.unclaim(submitted, which)?;
         match self.is_cooperative() {
             true => Ok(self.member.incremental_unassign(&unclaimed)?),

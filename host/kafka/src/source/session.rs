@@ -300,7 +300,7 @@ impl<'a> Session<'a> {
             _ => false,
         };
         if self.partitions.iter().any(recreated) {
-            self.release(recreated)?;
+            self.release_uncommitted(recreated)?;
         }
         if self.paused {
             self.ask_for_ends()?;
