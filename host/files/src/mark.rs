@@ -92,6 +92,13 @@ impl Mark {
         Self::default().moved_to(id)
     }
 
+    /// The present end of a file.
+    pub fn end(id: FileId, file: &File) -> io::Result<Self> {
+        let mut mark = Self::start(id);
+        mark.seek(file, u64::MAX)?;
+        Ok(mark)
+    }
+
     /// The same place in another file with the same content.
     pub fn moved_to(&self, id: FileId) -> Self {
         Self {

@@ -12,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::missed::Rotation;
 use super::scan::Siblings;
 use super::{Followed, Place, Tailer};
 use crate::feed;
@@ -122,6 +123,7 @@ impl Tailer<'_> {
         };
         file.was_at_start = true;
         let old = std::mem::replace(&mut file.mark, Mark::start(id));
+        file.written_before_truncation = old.modified;
         file.mark.rotated = file.place != Place::Selected;
         file.mark.first_path = old.first_path.clone();
         self.feed.record(&file.key, Some(file.mark.position()));
@@ -146,13 +148,19 @@ impl Tailer<'_> {
         let heir = (candidates.into_iter())
             .filter_map(|path| self.inheritance(id, &old, path))
             .max_by_key(|(copy, _, stamp, _)| (stamp.length >= old.offset, stamp.modified, *copy));
-        let mut copies = Vec::new();
-        if let Some((copy, mark, stamp, copy_path)) = heir {
-            self.follow_beside(copy, copy_path, rule, mark, stamp);
-            copies.push(copy);
-        }
-        copies.extend(self.adopt(&path, rule, old.modified, siblings));
-        copies
+        let known = heir.map(|(copy, mark, stamp, copy_path)| {
+            self.follow_beside(copy, copy_path, rule, mark.clone(), stamp);
+            (copy, mark)
+        });
+        let heir = known.as_ref().map(|(copy, _)| *copy);
+        let rotation = Rotation {
+            log: path,
+            rule,
+            since: old.modified,
+            known,
+        };
+        let later = self.adopt(&rotation, siblings);
+        heir.into_iter().chain(later).collect()
     }
 
     /// Where to go on in the file at `path`, if it is a copy of the file that `old` marked.

@@ -22,9 +22,12 @@ pub(super) struct Lap {
 impl Tailer<'_> {
     /// Begins a lap after the scan that started at `began`, unless one is under way.
     pub(super) fn begin_lap(&mut self, began: Instant) {
-        if let Some(lap) = &mut self.lap {
+        if !self.sees_all {
+            // Files that are out of sight have lost their goals.
+            self.lap = None;
+        } else if let Some(lap) = &mut self.lap {
             lap.awaits_scan = false;
-        } else if self.sees_all {
+        } else {
             let goal = |id: &FileId| Some((*id, self.files.get(id)?.stamp.length));
             let goals = self.ready.union(&self.stalled).filter_map(goal).collect();
             self.lap = Some(Lap {
@@ -74,6 +77,7 @@ impl Tailer<'_> {
     pub(super) fn stalled_bytes(&self) -> u64 {
         let stalled = self.stalled.difference(&self.ready);
         let files = stalled.filter_map(|id| self.files.get(id));
-        files.map(|file| file.unread().max(1)).sum::<u64>() + u64::from(!self.sees_all)
+        let is_in_doubt = !self.sees_all || self.lap.as_ref().is_some_and(|lap| lap.awaits_scan);
+        files.map(|file| file.unread().max(1)).sum::<u64>() + u64::from(is_in_doubt)
     }
 }

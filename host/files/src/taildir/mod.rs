@@ -116,6 +116,8 @@ struct Followed {
     suspicion: Option<copies::Suspicion>,
     /// Whether its position has been 0 at any time since the last scan.
     was_at_start: bool,
+    /// When the last bytes that were read before its latest truncation had been written.
+    written_before_truncation: u64,
     /// Whether the last visit failed, so that each scan tries again.
     failed: bool,
     /// Whether the log has said that it is not text.
@@ -363,6 +365,7 @@ impl Followed {
             active: Instant::now(),
             alarm: None,
             passed_over: 0,
+            written_before_truncation: 0,
             suspicion: None,
             failed: false,
             denounced: false,

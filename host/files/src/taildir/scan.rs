@@ -9,6 +9,7 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::missed::Rotation;
 use super::select::Found;
 use super::{Followed, Place, Stray, Tailer, copies};
 use crate::feed::{self, Halt};
@@ -101,8 +102,8 @@ impl Stray {
 struct Changes {
     removed: Vec<String>,
     stored: HashSet<FileId>,
-    /// The selected names that files have left, with their rules.
-    left: Vec<(PathBuf, Option<usize>)>,
+    /// The selected names that files have left.
+    left: Vec<Rotation>,
 }
 
 impl Tailer<'_> {
@@ -199,7 +200,12 @@ impl Tailer<'_> {
             return;
         };
         if file.place == Place::Selected && found.as_ref().is_none_or(|it| it.path != file.path) {
-            changes.left.push((file.path.clone(), file.rule));
+            changes.left.push(Rotation {
+                log: file.path.clone(),
+                rule: file.rule,
+                since: file.written_before_truncation,
+                known: Some((id, file.mark.clone())),
+            });
         }
         let (path, place, stamp) = if let Some(found) = found {
             file.rule = Some(found.rule);
@@ -210,7 +216,7 @@ impl Tailer<'_> {
         {
             (path, Place::Beside, Stamp::of(&metadata))
         } else if let Some(Ok(metadata)) = file.handle.as_ref().map(fs::File::metadata)
-            && !(metadata.nlink() == 0 && is_replaced(&file.path, &file.mark))
+            && !(metadata.nlink() == 0 && file.is_replaced(id))
         {
             (file.path.clone(), Place::Gone, Stamp::of(&metadata))
         } else {
@@ -272,7 +278,7 @@ impl Tailer<'_> {
         self.reach(id, u64::MAX);
         if let Some(file) = self.files.remove(&id) {
             let (intake, path, unread) = (self.feed.intake, &file.path, file.unread());
-            if unread > 0 && !file.denounced && !is_replaced(path, &file.mark) {
+            if unread > 0 && !file.denounced && !file.is_replaced(id) {
                 tracing::warn!(
                     source = intake.name(),
                     "{path:?} is gone with {unread} bytes unread, which are lost unless it \
@@ -433,6 +439,18 @@ impl Tailer<'_> {
 
 fn gone_key(path: &Path, mark: &Mark) -> String {
     format!("{}{GONE}{})", names::text(path), mark.inode)
+}
+
+impl Followed {
+    /// Whether the file that now has its path will give all that this one has left to give.
+    fn is_replaced(&self, id: FileId) -> bool {
+        match &self.handle {
+            Some(handle) if self.mark.offset == 0 => Mark::end(id, handle)
+                .and_then(|whole| Ok(whole.offset > 0 && whole.fits(&feed::open(&self.path)?)?))
+                .unwrap_or(false),
+            _ => is_replaced(&self.path, &self.mark),
+        }
+    }
 }
 
 /// Whether another file with the same content has taken the path, as after rsync or a restore.

@@ -27,6 +27,19 @@ fn a_file_that_is_deleted_while_it_waits_for_its_turn_is_read() {
 }
 
 #[test]
+fn a_file_that_is_replaced_by_a_longer_copy_before_its_turn_is_read_once() {
+    let mut logs = Logs::new("*.log");
+    logs.write("a.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        logs.write(".partial", "a\nb\n");
+        logs.rename(".partial", "a.log");
+        tailer.poll();
+        assert_eq!(logs.news(), ["a", "b"]);
+        assert_eq!(logs.agent.record().counters.get("files_lost"), None);
+    });
+}
+
+#[test]
 fn a_file_that_vanishes_with_unread_bytes_is_counted() {
     let mut logs = Logs::new("*");
     logs.settings.max_open_files = 0;
@@ -155,6 +168,7 @@ fn the_copy_of_a_file_that_is_truncated_before_its_first_turn_holds_the_lap() {
             tailer.scan().unwrap();
             logs.rotate(true, "app.log.1", "");
             tailer.round(None).unwrap();
+            assert!(logs.agent.record().lag > 0, "{glob}");
             while logs.agent.record().caught_up.is_none() {
                 tailer.hurried_poll();
             }

@@ -133,3 +133,89 @@ fn a_later_generation_that_begins_alike_is_not_taken_for_the_copy_of_an_emptied_
         });
     }
 }
+
+#[test]
+fn the_copy_of_a_deleted_log_adds_only_unread_lines() {
+    for max_open_files in [0, 8] {
+        let mut logs = Logs::new("app.log");
+        logs.settings.max_open_files = max_open_files;
+        logs.write("app.log", "a\n");
+        logs.step_by_step(|logs, tailer| {
+            tailer.poll();
+            logs.tick();
+            logs.append("app.log", "b\n");
+            logs.copy("app.log", "app.log.1");
+            fs::remove_file(logs.path("app.log")).unwrap();
+            tailer.poll();
+            logs.write("app.log", "c\n");
+            (0..2).for_each(|_| tailer.poll());
+            assert_eq!(logs.news(), ["a", "b", "c"], "{max_open_files}");
+        });
+    }
+}
+
+#[test]
+fn a_copy_that_ends_before_the_last_line_read_is_no_generation() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        tailer.poll();
+        logs.tick();
+        logs.copy("app.log", "app.log.1");
+        logs.append("app.log", "b\n");
+        tailer.poll();
+        logs.write("app.log", "");
+        (0..3).for_each(|_| tailer.poll());
+        assert_eq!(logs.news(), ["a", "b"]);
+    });
+}
+
+#[test]
+fn a_second_copy_of_a_truncated_log_is_no_generation() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    logs.step_by_step(|logs, tailer| {
+        tailer.poll();
+        logs.tick();
+        logs.copy("app.log", "app.log.20240131");
+        logs.append("app.log", "b\n");
+        logs.rotate(true, "app.log.1", "c\n");
+        (0..3).for_each(|_| tailer.poll());
+        assert_eq!(logs.news(), ["a", "b", "c"]);
+    });
+}
+
+#[test]
+fn any_mix_of_writes_rotations_and_polls_gives_each_line_once() {
+    let seeds = std::env::var("FLUMEWASM_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        // Only a pattern that matches rotated names finds them across a restart.
+        let (glob, runs) = [("app.log", 1), ("app.log*", 3)][seed as usize % 2];
+        let (mut logs, mut written) = (Logs::new(glob), Vec::new());
+        logs.write("app.log", "");
+        for run in 0..runs {
+            logs.step_by_step(|logs, tailer| {
+                for step in run * 100..run * 100 + 24 / runs {
+                    match rng.u8(..5) {
+                        0 => tailer.poll(),
+                        1 => logs.rotate(rng.bool(), &format!("app.log.{step}"), ""),
+                        _ => {
+                            let more = lines(&step.to_string(), rng.usize(1..200));
+                            logs.append("app.log", text(&more));
+                            written.extend(more);
+                        }
+                    }
+                }
+                if run + 1 == runs {
+                    (0..3).for_each(|_| tailer.poll());
+                }
+            });
+        }
+        let mut read = logs.news();
+        read.sort();
+        written.sort();
+        let counts = (read.len(), written.len());
+        assert!(read == written, "seed {seed}: {counts:?}");
+    }
+}
