@@ -18,6 +18,8 @@ fn start_hive(cluster: &Cluster, keytab: &Path, protection: &str, table: &str) -
     let (krb5, principal) = (cluster.krb5_conf(), format!("hive/localhost@{REALM}"));
     (options.jvm).push(format!("-Djava.security.krb5.conf={}", krb5.display()));
     options.site.extend([
+        // Hive's reader of text tables asks for a token, which must name a renewer.
+        ("yarn.resourcemanager.principal", principal.clone()),
         ("hive.metastore.sasl.enabled", "true".into()),
         ("hive.metastore.kerberos.principal", principal),
         (
