@@ -139,6 +139,11 @@ impl Mark {
         self.inode == id.inode && self.born.zip(id.born).is_none_or(|(a, b)| a == b)
     }
 
+    /// Whether this is the file that was marked, whatever it holds now.
+    pub fn surely_names(&self, id: FileId) -> bool {
+        self.inode == id.inode && self.born.is_some() && self.born == id.born
+    }
+
     /// Whether enough was read that content alone identifies the file.
     pub fn is_distinctive(&self) -> bool {
         self.offset >= TAIL_BYTES

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::missed::Rotation;
-use super::scan::Siblings;
+use super::siblings::Siblings;
 use super::{Followed, Place, Tailer};
 use crate::feed;
 use crate::mark::{FileId, Mark, Stamp};
@@ -135,19 +135,18 @@ impl Tailer<'_> {
             "{path:?} was truncated; reading it from its beginning"
         );
 
-        let mut candidates = siblings.named_after(&path);
-        if let Some(first) = &old.first_path {
-            candidates.extend(siblings.named_after(Path::new(first)));
-        }
+        let mut names = vec![path.clone()];
+        names.extend(old.first_path.as_ref().map(PathBuf::from));
         if old.rotated {
             // It may have had another name before it was first seen, which a new file has taken.
-            let earlier = originals(&path).filter(|name| name.is_file());
-            candidates.extend(earlier.flat_map(|name| siblings.named_after(&name)));
+            names.extend(originals(&path).filter(|name| name.is_file()));
         }
         // A copy that holds all that was read is better evidence than one that only begins alike.
-        let heir = (candidates.into_iter())
-            .filter_map(|path| self.inheritance(id, &old, path))
-            .max_by_key(|(copy, _, stamp, _)| (stamp.length >= old.offset, stamp.modified, *copy));
+        let heir = siblings.search(&names, |candidates| {
+            (candidates.iter())
+                .filter_map(|entry| self.inheritance(id, &old, entry.path.clone()))
+                .max_by_key(|(id, _, stamp, _)| (stamp.length >= old.offset, stamp.modified, *id))
+        });
         let known = heir.map(|(copy, mark, stamp, copy_path)| {
             self.follow_beside(copy, copy_path, rule, mark.clone(), stamp);
             (copy, mark)

@@ -15,7 +15,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::scan::Siblings;
+use super::siblings::{Entry, Siblings};
 use super::{Place, Tailer};
 use crate::feed;
 use crate::mark::{FileId, Mark, Stamp};
@@ -71,7 +71,7 @@ impl Tailer<'_> {
     pub(super) fn adopt(&mut self, rotation: &Rotation, siblings: &mut Siblings) -> Vec<FileId> {
         let Rotation { log, since, .. } = rotation;
         let mut adopted = Vec::new();
-        for path in siblings.listed_after(log) {
+        for Entry { path, .. } in siblings.listed_after(log) {
             let Some(metadata) = path.metadata().ok().filter(|it| it.is_file()) else {
                 continue;
             };

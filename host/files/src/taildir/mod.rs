@@ -14,6 +14,7 @@ mod laps;
 mod missed;
 mod scan;
 mod select;
+mod siblings;
 mod takeover;
 mod visit;
 
@@ -30,6 +31,7 @@ use rustix::process::{Resource, getrlimit};
 
 use self::hints::{Hint, Hints};
 use self::select::Selection;
+use self::siblings::Siblings;
 use crate::feed::{self, Feed, Halt};
 use crate::lines::Cutter;
 use crate::mark::{FileId, Mark, Stamp, micros};
@@ -283,7 +285,7 @@ impl<'a> Tailer<'a> {
                 Some((id, behind_it))
             })
             .collect();
-        let mut siblings = scan::Siblings::default();
+        let mut siblings = Siblings::default();
         while let Some((id, later_bytes)) = queue.pop() {
             self.files.entry(id).and_modify(|file| file.passed_over = 0);
             let first = self.visit(id, later_bytes, deadline, &mut siblings)?;

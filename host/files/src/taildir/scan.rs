@@ -5,13 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::missed::Rotation;
-use super::select::Found;
-use super::{Followed, Place, Stray, Tailer, copies};
+use super::select::{Found, Listing};
+use super::siblings::Siblings;
+use super::{Followed, Place, Stray, Tailer};
 use crate::feed::{self, Halt};
 use crate::mark::{FileId, Mark, Stamp, micros};
 use crate::names;
@@ -22,68 +23,6 @@ const FORGET_AFTER: Duration = Duration::from_secs(3);
 const FORGET_UNREACHABLE_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// Ends the key of a position whose path no longer names its file.
 const GONE: &str = " (gone, inode ";
-
-/// The other files of directories, each of which is listed once.
-#[derive(Default)]
-pub(super) struct Siblings(HashMap<PathBuf, Directory>);
-
-#[derive(Default)]
-struct Directory {
-    by_inode: HashMap<u64, PathBuf>,
-    by_original: HashMap<PathBuf, Vec<PathBuf>>,
-    stamp: Option<Stamp>,
-}
-
-impl Directory {
-    fn list(path: &Path) -> Self {
-        let mut directory = Self {
-            stamp: fs::metadata(path).ok().as_ref().map(Stamp::of),
-            ..Self::default()
-        };
-        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-            let path = entry.path();
-            for original in copies::originals(&path) {
-                let copies = directory.by_original.entry(original).or_default();
-                copies.push(path.clone());
-            }
-            directory.by_inode.insert(entry.ino(), path);
-        }
-        directory
-    }
-}
-
-impl Siblings {
-    fn around(&mut self, path: &Path) -> &Directory {
-        let parent = path.parent().unwrap_or(path).to_owned();
-        self.0
-            .entry(parent)
-            .or_insert_with_key(|parent| Directory::list(parent))
-    }
-
-    /// Finds the file with this inode that was at `path`, there or beside it.
-    pub fn locate(&mut self, path: &Path, inode: u64) -> Option<(PathBuf, fs::Metadata)> {
-        let look = |path: &Path| {
-            let metadata = fs::metadata(path).ok()?;
-            (metadata.is_file() && metadata.ino() == inode).then(|| (path.to_owned(), metadata))
-        };
-        look(path).or_else(|| look(self.around(path).by_inode.get(&inode)?))
-    }
-
-    /// The files whose names say that they may be copies of `path`.
-    pub fn named_after(&mut self, path: &Path) -> Vec<PathBuf> {
-        let parent = path.parent().unwrap_or(path);
-        if self.around(path).stamp != fs::metadata(parent).ok().as_ref().map(Stamp::of) {
-            self.0.remove(parent);
-        }
-        self.listed_after(path)
-    }
-
-    /// The same as of the last listing, even if the directory has changed since.
-    pub fn listed_after(&mut self, path: &Path) -> Vec<PathBuf> {
-        let copies = self.around(path).by_original.get(path);
-        copies.cloned().unwrap_or_default()
-    }
-}
 
 impl Stray {
     pub fn new(key: String, mark: Mark, offset: u64) -> Self {
@@ -119,7 +58,11 @@ impl Tailer<'_> {
     /// A scan, with its positions left to be flushed.
     pub(super) fn reconcile(&mut self) -> u32 {
         let listed = micros(SystemTime::now());
-        let listing = self.source.selection.list();
+        self.reconcile_with(self.source.selection.list(), listed)
+    }
+
+    /// A listing is no snapshot: files may have been renamed while it was made, or since.
+    pub(super) fn reconcile_with(&mut self, listing: Listing, listed: u64) -> u32 {
         self.wants_scan = !self.feed.intake.once() && self.hints.watch(listing.directories);
         let complete = listing.faults.is_empty();
         self.sees_all = complete;
@@ -347,11 +290,16 @@ impl Tailer<'_> {
             .ok()
             .and_then(|time| time.elapsed().ok());
         let is_active = quiet.is_some_and(|quiet| quiet < self.source.settings.idle_timeout.0);
+        let has_news = |content: fs::File| match stray.mark.fits(&content) {
+            Ok(true) => stamp.length > stray.offset || is_active,
+            // It was truncated, if its birth time shows that the inode is not just reused.
+            Ok(false) => stray.mark.surely_names(id),
+            Err(_) => false,
+        };
         let wanted = was_rotated
-            && (stamp.length > stray.offset || is_active)
             && stray.mark.names(id)
             && !self.files.contains_key(&id)
-            && feed::open(&path).is_ok_and(|file| stray.mark.fits(&file).unwrap_or(false));
+            && feed::open(&path).is_ok_and(has_news);
         let rule = self.source.selection.rule_for(&stray.path)?;
         let found = Found {
             path,
@@ -402,18 +350,20 @@ impl Tailer<'_> {
                 changes.removed.push(std::mem::replace(&mut stray.key, key));
             }
         }
-        // A rename during the listing can leave two files under one key for a moment.
-        let removed: HashSet<&String> = changes.removed.iter().collect();
-        let bereft = self.files.iter().filter(|(_, f)| removed.contains(&f.key));
-        changes.stored.extend(bereft.map(|(id, _)| *id));
+        // A rename during the listing can show two files at one path. One key must not serve both.
+        let kept = (self.files.iter()).filter(|(id, _)| !changes.stored.contains(id));
+        let mut taken: HashSet<String> = match changes.stored.is_empty() {
+            true => HashSet::new(),
+            false => kept.map(|(_, file)| file.key.clone()).collect(),
+        };
         for id in changes.stored {
             let Some(file) = self.files.get_mut(&id) else {
                 continue;
             };
-            file.key = match file.place {
-                Place::Gone => gone_key(&file.path, &file.mark),
-                _ => names::text(&file.path),
-            };
+            file.key = names::text(&file.path);
+            if file.place == Place::Gone || !taken.insert(file.key.clone()) {
+                file.key = gone_key(&file.path, &file.mark);
+            }
             stored.push((file.key.clone(), Some(file.mark.position())));
             self.ready.insert(id);
         }

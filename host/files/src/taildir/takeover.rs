@@ -9,7 +9,7 @@ use flumewasm_config::model::files::StartAt;
 use flumewasm_event::{Misconfigured, Position};
 use serde::Deserialize;
 
-use super::scan::Siblings;
+use super::siblings::Siblings;
 use super::{Stray, Tailer};
 use crate::feed::{self, Halt};
 use crate::mark::{FileId, Mark, Stamp};
@@ -31,10 +31,7 @@ impl Tailer<'_> {
         let settings = &self.source.settings;
         let positions = self.feed.intake.positions();
         let is_first_run = positions.is_empty();
-        for (key, position) in positions.into_iter().filter(|(key, _)| key != STARTED) {
-            let mark = Mark::parse(&key, &position).map_err(anyhow::Error::new)?;
-            self.strays.push(Stray::new(key, mark, position.offset));
-        }
+        self.recall(positions)?;
         let flume_file = settings.flume_position_file.as_ref();
         if let Some(path) = flume_file.filter(|_| is_first_run) {
             self.take_over(path)?;
@@ -57,6 +54,18 @@ impl Tailer<'_> {
             self.feed.record(STARTED, Some(Position::default()));
         }
         self.feed.flush().map(drop)
+    }
+
+    /// Stored positions are strays until a scan finds their files.
+    pub(super) fn recall(
+        &mut self,
+        positions: impl IntoIterator<Item = (String, Position)>,
+    ) -> anyhow::Result<()> {
+        for (key, position) in positions.into_iter().filter(|(key, _)| key != STARTED) {
+            let mark = Mark::parse(&key, &position)?;
+            self.strays.push(Stray::new(key, mark, position.offset));
+        }
+        Ok(())
     }
 
     fn take_over(&mut self, path: &Path) -> anyhow::Result<()> {

@@ -149,5 +149,6 @@ const NOTHING: [&str; 0] = [];
 
 mod backlog;
 mod generations;
+mod races;
 mod reading;
 mod rotation;

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use super::copies::Verdict;
-use super::scan::Siblings;
+use super::siblings::Siblings;
 use super::{Followed, Place, Tailer};
 use crate::feed::{Halt, Input, Step};
 use crate::lines::{Ending, Labels};

@@ -186,6 +186,18 @@ fn a_second_copy_of_a_truncated_log_is_no_generation() {
 }
 
 #[test]
+fn a_log_that_is_truncated_and_then_renamed_away_between_two_runs_is_read() {
+    let mut logs = Logs::new("app.log");
+    logs.write("app.log", "a\n");
+    assert_eq!(logs.once(), ["a"]);
+    logs.append("app.log", "b\n");
+    logs.rotate(true, "app.log.2", "c\n");
+    logs.rotate(false, "app.log.1", "d\n");
+    assert_eq!(sorted(logs.once()), ["b", "c", "d"]);
+    assert_eq!(logs.once(), NOTHING);
+}
+
+#[test]
 fn any_mix_of_writes_rotations_and_polls_gives_each_line_once() {
     let seeds = std::env::var("FLUMEWASM_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
