@@ -245,13 +245,9 @@ pub fn clicks_fill_the_eleven_column_table(servers: &Servers) {
     assert_eq!(agent.dead_letters().len(), 1);
 }
 
-pub fn directories_become_partitions_and_a_missing_table_blocks_no_other(servers: &Servers) {
-    let create = |table: &str| {
-        servers.sql(&format!(
-            "CREATE EXTERNAL TABLE {table} (n int) PARTITIONED BY (day date) STORED AS orc"
-        ))
-    };
-    let agent = Agent::with_sink(&format!(
+/// An agent that writes [`visit`]s under `directory`, and registers them with `ods_<table>`.
+fn registering(servers: &Servers, directory: &str) -> Agent {
+    Agent::with_sink(&format!(
         "type = 'hdfs'
          path = '{}/{}/%{{table}}/day=%{{day}}'
          format = 'orc'
@@ -262,13 +258,25 @@ pub fn directories_become_partitions_and_a_missing_table_blocks_no_other(servers
          plugin = 'json-headers'
          settings = {{ header.table = 'table', header.day = 'day' }}",
         servers.hdfs().url,
-        servers.unique("registered"),
+        servers.unique(directory),
         servers.hive().address(),
+    ))
+}
+
+fn visit(table: &str, day: u32) -> serde_json::Value {
+    json!({ "table": table, "day": format!("2024-01-0{day}"), "n": day })
+}
+
+fn create_external(servers: &Servers, table: &str) {
+    servers.sql(&format!(
+        "CREATE EXTERNAL TABLE {table} (n int) PARTITIONED BY (day date) STORED AS orc"
     ));
-    let event =
-        |table, day: u32| json!({ "table": table, "day": format!("2024-01-0{day}"), "n": day });
-    create("ods_views");
-    agent.feed([event("buys", 1), event("views", 1), event("views", 2)]);
+}
+
+pub fn directories_become_partitions_and_a_missing_table_blocks_no_other(servers: &Servers) {
+    let agent = registering(servers, "registered");
+    create_external(servers, "ods_views");
+    agent.feed([visit("buys", 1), visit("views", 1), visit("views", 2)]);
     let mut running = agent.start();
     running.wait_for_log("table default.ods_buys: it does not exist");
     eventually("both days are registered", || {
@@ -279,7 +287,18 @@ pub fn directories_become_partitions_and_a_missing_table_blocks_no_other(servers
 
     // What is owed outlives the agent.
     running.kill();
-    create("ods_buys");
+    create_external(servers, "ods_buys");
     assert!(counter(&agent.once().succeeds(), "partitions_registered") >= 1);
     assert_eq!(servers.sql("SELECT * FROM ods_buys"), ["1\t2024-01-01"]);
+}
+
+pub fn a_partition_that_the_metastore_refuses_holds_up_no_other_table(servers: &Servers) {
+    let agent = registering(servers, "refused");
+    create_external(servers, "ods_sales");
+    // A view's partitions may have no location. Its directory sorts first, and so is tried first.
+    servers.sql("CREATE VIEW ods_resales PARTITIONED ON (day) AS SELECT * FROM ods_sales");
+    let summary = agent.feed([visit("resales", 1), visit("sales", 1)]).once();
+    let summary = summary.says("view partition");
+    assert_eq!(counter(&summary, "partitions_registered"), 1);
+    assert_eq!(servers.sql("SELECT * FROM ods_sales"), ["1\t2024-01-01"]);
 }
