@@ -227,28 +227,60 @@ fn ten_thousand_files_are_followed_and_one_past_the_limit_is_named() {
     assert_eq!(site.once(), expected[10_100..]);
 }
 
+/// Writes a log in torn pieces and rotates it as logrotate does, while the agent is being killed.
+/// `retire` moves the log's lines to `app.log.1`. `FLUMEWASM_SEEDS` makes it a long run.
+fn rotate_under_fire(retire: impl Fn(&Site, &mut fastrand::Rng)) {
+    let seeds = std::env::var("FLUMEWASM_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
+    for seed in 1..=seeds {
+        let site = tailing("app.log*", "poll-interval = '10ms'\nmax-open-files = 2");
+        let (expected, mut random) = (numbered(0..6000), fastrand::Rng::with_seed(seed));
+        let mut agent = site.agent();
+        for (round, lines) in expected.chunks(200).enumerate() {
+            for part in text(lines).as_bytes().chunks(random.usize(500..2000)) {
+                site.append("app.log", part);
+                std::thread::sleep(Duration::from_millis(random.u64(0..20)));
+            }
+            for age in (1..=round).rev() {
+                site.rename(&format!("app.log.{age}"), &format!("app.log.{}", age + 1));
+            }
+            retire(&site, &mut random);
+            if round % 4 == 3 {
+                agent.kill();
+                agent = site.agent();
+            }
+        }
+        agent.kill();
+        site.once();
+        let landed = site.sorted_events();
+        assert!(landed == expected, "seed {seed}: {} lines", landed.len());
+    }
+}
+
+fn rename(site: &Site) {
+    site.rename("app.log", "app.log.1");
+}
+
+fn copy_and_truncate(site: &Site) {
+    fs::copy(site.path("app.log"), site.path("app.log.1")).unwrap();
+    site.write("app.log", "");
+}
+
 #[test]
 fn torn_writes_chains_of_renames_and_kills_lose_and_repeat_nothing() {
-    let site = tailing("app.log*", "poll-interval = '10ms'\nmax-open-files = 2");
-    let (expected, mut random) = (numbered(0..6000), fastrand::Rng::with_seed(1));
-    let mut agent = site.agent();
-    for (round, lines) in expected.chunks(200).enumerate() {
-        for part in text(lines).as_bytes().chunks(random.usize(500..2000)) {
-            site.append("app.log", part);
-            std::thread::sleep(Duration::from_millis(random.u64(0..20)));
-        }
-        for age in (1..=round).rev() {
-            site.rename(&format!("app.log.{age}"), &format!("app.log.{}", age + 1));
-        }
-        site.rename("app.log", "app.log.1");
-        if round % 4 == 3 {
-            agent.kill();
-            agent = site.agent();
-        }
-    }
-    agent.kill();
-    site.once();
-    assert!(site.sorted_events() == expected);
+    rotate_under_fire(|site, _| rename(site));
+}
+
+#[test]
+fn torn_writes_copytruncate_and_kills_lose_and_repeat_nothing() {
+    rotate_under_fire(|site, _| copy_and_truncate(site));
+}
+
+#[test]
+fn both_kinds_of_rotation_in_turn_and_kills_lose_and_repeat_nothing() {
+    rotate_under_fire(|site, random| match random.bool() {
+        true => rename(site),
+        false => copy_and_truncate(site),
+    });
 }
 
 #[test]
