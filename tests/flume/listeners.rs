@@ -129,7 +129,8 @@ fn outcome(start: impl FnOnce(&Scratch) -> Process) -> (Vec<String>, ByFlow) {
 fn netcat_syslog_and_http_give_flumes_headers_bodies_and_replies() {
     let (flumes_replies, flumes) = outcome(|scratch| {
         let mut flume = Flume::default().start(scratch, "agent.conf", "a");
-        flume.wait_for_log("name: syslogudp started");
+        // The channel and the sink have the same name, and start sooner.
+        flume.wait_for_log("SOURCE, name: syslogudp started");
         flume
     });
     let (our_replies, ours) = outcome(|scratch| scratch.start(&["run", "agent.conf"]));
