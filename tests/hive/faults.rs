@@ -6,7 +6,7 @@ use flumewasm_harness::eventually;
 use flumewasm_harness::kafka::Kafka;
 use flumewasm_harness::plugins::STEP;
 
-use crate::agent::{Agent, NUMBERS, counter};
+use crate::agent::{Agent, DAY_HEADER, JSON, NUMBERS, counter};
 use crate::pipelines::Records;
 use crate::relay::{Loss, Relay};
 use crate::servers::Servers;
@@ -159,4 +159,34 @@ pub fn the_next_metastore_takes_over_and_events_wait_while_none_answers(servers:
     running.stop();
     assert_eq!(servers.numbers("failover"), Vec::from_iter(0..20));
     servers.assert_tidy("failover");
+}
+
+pub fn a_forbidden_partition_waits_and_its_tries_leave_nothing_to_sweep(servers: &Servers) {
+    servers.create_numbers("guarded");
+    for (day, mode) in [("open", 0o777), ("shut", 0o700)] {
+        let (cluster, path) = (&servers.hdfs().url, format!("/guarded/{day}"));
+        servers.hdfs().directory(&path, mode);
+        servers.sql(&format!(
+            "ALTER TABLE guarded ADD PARTITION (day = '{day}') LOCATION '{cluster}{path}'"
+        ));
+    }
+    let settings = format!("{JSON}\npartition = ['%{{day}}']\n{PROMPTLY}\n{DAY_HEADER}");
+    let agent = Agent::new(&servers.hive().address(), "guarded", &settings);
+    agent.feed_day("shut", 0..2);
+
+    // The second start sweeps up after the first.
+    for number in 2..4 {
+        let mut command = agent.0.command(&["run", "agent.toml"]);
+        let mut running = agent.0.spawn(command.env("HADOOP_USER_NAME", "flume"));
+        running.wait_for_log("Permission denied");
+        agent.feed_day("open", number..number + 1);
+        agent.wait_for("passed_on", 1);
+        let log = running.stop();
+        assert!(!log.contains("cannot remove"), "{log}");
+    }
+    assert_eq!(servers.numbers("guarded"), [2, 3]);
+    assert!(servers.open_transactions().is_empty());
+
+    agent.once().succeeds();
+    assert_eq!(servers.numbers("guarded"), [0, 1, 2, 3]);
 }

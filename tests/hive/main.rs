@@ -43,6 +43,7 @@ macro_rules! tests_for_every_release {
 mod hive2 {
     tests_for_every_release!(Two);
     tests_on! { Two:
+        faults::a_forbidden_partition_waits_and_its_tries_leave_nothing_to_sweep,
         faults::the_next_metastore_takes_over_and_events_wait_while_none_answers,
         pipelines::a_batch_larger_than_the_transaction_capacity_is_clamped_and_lands,
         pipelines::a_partition_that_the_metastore_refuses_holds_up_no_other_table,
