@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -35,6 +36,8 @@ pub trait DiskFile: Send + Sync {
     fn truncate(&self, length: u64) -> io::Result<()>;
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
+    /// A hint that the bytes before `end`, which are synced, need not stay in the kernel's cache.
+    fn evict(&self, end: NonZeroU64);
 }
 
 /// The suffix of a file that is not yet in place.
@@ -150,5 +153,9 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn evict(&self, end: NonZeroU64) {
+        let _ = rustix::fs::fadvise(self, 0, Some(end), rustix::fs::Advice::DontNeed);
     }
 }

@@ -1,6 +1,7 @@
 //! A sink's way out of a log.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,6 +19,9 @@ use crate::queue::Shared;
 use crate::record;
 use crate::segment::Index;
 use crate::state::set_of;
+
+/// Log that every channel has read leaves the kernel's cache in steps of about this much.
+const EVICTION_BYTES: u64 = 4 << 20;
 
 /// What a waiting sink may do. It is asked again at each [`Log::wake`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +57,18 @@ enum Place {
     Memory(Arc<Batch>),
     Disk(Arc<dyn DiskFile>, Frame, String),
     Nowhere(String),
+}
+
+impl Place {
+    /// Frees the cache of what lies before it, so that the log's next writes reuse those pages.
+    fn evict_earlier(&self) {
+        if let Self::Disk(file, frame, _) = self
+            && frame.offset / EVICTION_BYTES < frame.bytes().end / EVICTION_BYTES
+            && let Some(end) = NonZeroU64::new(frame.offset)
+        {
+            file.evict(end);
+        }
+    }
 }
 
 /// One sink's access to its channel. Events that it takes are reserved for it until it releases
@@ -128,7 +144,11 @@ impl Drain {
         }
         self.log.changed.notify_all();
 
+        let is_hindmost = shared.is_taken_below(range.start);
         MutexGuard::unlocked(shared, || {
+            if is_hindmost {
+                place.evict_earlier();
+            }
             let batch = self.fetch(place, &range, &events);
             let batch = batch.inspect_err(|_| self.give_back(events.clone(), None))?;
             Ok(batch.map(|batch| Taken {

@@ -242,6 +242,12 @@ impl Shared {
         self.queues.entry(channel.to_owned()).or_default()
     }
 
+    /// Whether no channel has an earlier event that a sink has yet to take.
+    pub fn is_taken_below(&self, event: u64) -> bool {
+        let mut untaken = self.queues.values().filter_map(Queue::oldest_untaken);
+        untaken.all(|oldest| oldest >= event)
+    }
+
     pub fn keep_index(&mut self, sequence: u64, index: Index) {
         if self.indexes.len() >= MAX_INDEXES {
             self.indexes.pop_first();

@@ -4,8 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flumewasm_channel::{Drain, Feed, Full, Keep, Limits, Log, Next, Permit};
-use flumewasm_event::{EventSet, Refusal, Sealed};
+use flumewasm_channel::{
+    Drain, Entry, Feed, Full, Keep, Limits, Log, Members, Next, Permit, Tuning,
+};
+use flumewasm_event::{Batch, EventSet, Origin, Refusal, Sealed};
 
 use crate::rig::{self, CHANNEL, SMALL, SOURCE};
 use crate::simulated::SimulatedDisk;
@@ -239,4 +241,39 @@ fn a_source_that_never_waits_learns_of_a_failed_sync_when_it_finishes() {
     let next_call = disk.machine().calls;
     disk.machine().fail_at = Some(next_call);
     assert!(matches!(feed.finish(), Err(Refusal::Broken(_))));
+}
+
+#[test]
+fn the_log_stays_cached_until_its_slowest_channel_has_read_it() {
+    const MIB: usize = 1 << 20;
+    let disk = SimulatedDisk::new(0);
+    let tuning = Tuning {
+        segment_bytes: u64::MAX,
+        ..SMALL
+    };
+    let (log, _) = Log::open(Arc::new(disk.clone()), Path::new("log"), tuning).unwrap();
+    let (feed, mut batch) = (Feed::new(&log, SOURCE), Batch::new());
+    let stream = batch.stream("input");
+    batch.push(Origin { stream, offset: 0 }, &vec![b'x'; MIB]);
+    for _ in 0..6 {
+        let entry = Entry {
+            batch: &batch,
+            routes: &[("quick", Members::All), ("slow", Members::All)],
+            letters: Vec::new(),
+            positions: &[],
+            retire: EventSet::new(),
+        };
+        let ticket = feed.append(entry, Keep::OnDisk).unwrap();
+        feed.await_stored(ticket).unwrap();
+    }
+
+    let evicted_after = |channel| {
+        let drain = Drain::new(&log, channel, channel);
+        let batches = std::iter::from_fn(|| rig::take(&drain).unwrap());
+        assert_eq!(batches.count(), 6);
+        disk.machine().evicted as usize / MIB
+    };
+    assert_eq!(evicted_after("quick"), 0);
+    // All before the fourth batch, which reaches the first step.
+    assert_eq!(evicted_after("slow"), 3);
 }

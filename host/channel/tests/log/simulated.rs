@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -76,6 +77,8 @@ pub struct Machine {
     pub sites: BTreeSet<Site>,
     /// The size of the volume.
     pub room: Option<u64>,
+    /// How much of a file the latest eviction covered.
+    pub evicted: u64,
 }
 
 impl Machine {
@@ -279,5 +282,9 @@ impl DiskFile for SimulatedFile {
             inode.write_back(inode.cached.len(), || true);
         }
         Ok(())
+    }
+
+    fn evict(&self, end: NonZeroU64) {
+        self.0.machine().evicted = end.get();
     }
 }
