@@ -4,10 +4,12 @@
 
 use std::ops::Range;
 
+use flumewasm_json::unquote;
+
 use super::mapping::Mapping;
 use super::names::{self, Found, Likeness};
 use super::path::{PathTree, Seen};
-use super::syntax::{bare, members, unquote};
+use super::syntax::{bare, members};
 use super::{Given, State};
 use crate::error::shorten;
 use crate::{Column, Unfit};

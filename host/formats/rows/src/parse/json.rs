@@ -5,10 +5,12 @@
 
 use std::collections::HashMap;
 
+use flumewasm_json::unquote;
+
 use super::choice::Chooser;
 use super::mapping::Mapping;
 use super::scalar::{self, ScalarError};
-use super::syntax::{self, bare, members, unquote};
+use super::syntax::{self, bare, members};
 use super::{Given, State};
 use crate::{Column, Row, Type, Unfit, Value};
 

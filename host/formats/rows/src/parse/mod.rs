@@ -12,7 +12,6 @@ mod mapping;
 mod names;
 mod path;
 mod scalar;
-mod scan;
 mod spelling;
 mod split;
 mod syntax;

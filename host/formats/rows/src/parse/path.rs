@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use super::syntax::{bare, members, unquote};
+use flumewasm_json::unquote;
+
+use super::syntax::{bare, members};
 use crate::Unfit;
 
 /// The most steps in a path.

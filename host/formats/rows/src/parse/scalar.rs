@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use flumewasm_json::utf8;
 
 use super::time::TimeReader;
 use crate::{Decimal, Type, Value};
@@ -114,7 +115,7 @@ pub(super) fn from_bytes<'a>(
         Type::Binary => Ok(Value::Binary(decode(bytes, decoded).unwrap_or(bytes))),
         _ => from_text(
             kind,
-            str::from_utf8(bytes).map_err(|_| ScalarError::NotUtf8)?,
+            utf8(bytes).ok_or(ScalarError::NotUtf8)?,
             times,
             decoded,
         ),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use flumewasm_json::utf8;
 use memchr::memmem::Finder;
 
 use super::csv::Csv;
@@ -74,7 +75,7 @@ impl Splitter {
         body: &[u8],
         mut each: impl FnMut(Option<&[u8]>, bool),
     ) -> Result<(), Unfit> {
-        let text = || str::from_utf8(body).map_err(|_| Unfit::body(NOT_UTF8));
+        let text = || utf8(body).ok_or_else(|| Unfit::body(NOT_UTF8));
         let unmatched = || Unfit::body("does not match `pattern` from start to end");
         match self {
             Self::Literal(finder) => {

@@ -5,12 +5,12 @@
 
 use std::fmt;
 
+use flumewasm_json::{scan, utf8};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::scalar::NOT_UTF8;
-use super::scan;
 use crate::Unfit;
 
 /// How deep arrays and objects may lie within each other.
@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 128;
 /// The text of a body that begins as an object does and is not too deep, without outer blanks.
 #[inline]
 pub(super) fn object(body: &[u8]) -> Result<&str, Unfit> {
-    let json: &str = str::from_utf8(body).map_err(|_| Unfit::body(NOT_UTF8))?;
+    let json: &str = utf8(body).ok_or_else(|| Unfit::body(NOT_UTF8))?;
     let json: &str = json.trim_ascii();
     if !json.starts_with('{') {
         return Err(Unfit::body("is not a JSON object"));
@@ -52,58 +52,11 @@ fn too_deep(json: &str) -> bool {
     false
 }
 
-#[inline]
-fn between_quotes(json: &str) -> Option<&str> {
-    json.strip_prefix('"')?.strip_suffix('"')
-}
-
 /// A value as a message shows it.
 #[inline]
 pub(super) fn bare(json: &str) -> &str {
-    between_quotes(json).unwrap_or(json)
-}
-
-/// The text of a well-formed JSON string, or `None` if it has half a surrogate pair.
-/// `serde_json` would allocate for every body with an escape; this reuses `buffer`.
-#[inline]
-pub(super) fn unquote<'a>(json: &'a str, buffer: &'a mut String) -> Option<&'a str> {
-    let text: &str = between_quotes(json)?;
-    if scan::plain_text(json.as_bytes(), 1) > text.len() {
-        return Some(text);
-    }
-    unescape(text, buffer)
-}
-
-fn unescape<'a>(mut rest: &'a str, buffer: &'a mut String) -> Option<&'a str> {
-    buffer.clear();
-    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-        buffer.push_str(&rest[..at]);
-        let escape: &str = &rest[at..];
-        let unit = |at: usize| {
-            let digits: &str = escape.get(at..at + 6)?.strip_prefix("\\u")?;
-            u16::from_str_radix(digits, 16).ok()
-        };
-        let (character, length): (char, usize) = match *escape.as_bytes().get(1)? {
-            b'u' => {
-                let units = [0, 6].into_iter().map_while(unit);
-                let character: char = char::decode_utf16(units).next()?.ok()?;
-                (character, 6 * character.len_utf16())
-            }
-            b'b' => ('\u{8}', 2),
-            b'f' => ('\u{c}', 2),
-            b'n' => ('\n', 2),
-            b'r' => ('\r', 2),
-            b't' => ('\t', 2),
-            itself => (itself.into(), 2),
-        };
-        buffer.push(character);
-        rest = escape.get(length..)?;
-    }
-    if buffer.is_empty() {
-        return Some(rest);
-    }
-    buffer.push_str(rest);
-    Some(buffer)
+    let text: Option<&str> = json.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    text.unwrap_or(json)
 }
 
 /// Calls `each` with the text of every key and value of an object, or element of an array.

@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
+use crate::vector::{WIDTH, special_bytes};
+
 /// The place after any blanks.
 #[inline]
-pub(super) fn blanks(json: &[u8], mut at: usize) -> usize {
+pub fn blanks(json: &[u8], mut at: usize) -> usize {
     while let Some(b' ' | b'\t' | b'\n' | b'\r') = json.get(at) {
         at += 1;
     }
@@ -15,31 +17,34 @@ pub(super) fn blanks(json: &[u8], mut at: usize) -> usize {
 }
 
 /// The place of the first quote, backslash or control character, or else of the end.
-#[inline]
-pub(super) fn plain_text(json: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // Eight bytes at a time. A borrow can mark only bytes above one that is rightly marked.
-    while let Some(&word) = json.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(word);
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        // With its second bit flipped, a quote is the byte just above the control characters.
-        let marks = below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1);
-        match marks & (ONES * 0x80) {
-            0 => at += 8,
-            marks => return at + marks.trailing_zeros() as usize / 8,
+#[inline(always)]
+pub fn plain_text(json: &[u8], mut at: usize) -> usize {
+    while let Some(bytes) = json.get(at..).and_then(<[u8]>::first_chunk) {
+        match special_bytes(bytes) {
+            0 => at += WIDTH,
+            marks => return at + marks.trailing_zeros() as usize,
         }
     }
-    while json
-        .get(at)
-        .is_some_and(|it| !matches!(it, b'"' | b'\\' | ..0x20))
-    {
-        at += 1;
-    }
-    at
+    last_plain_text(json, at)
 }
 
+/// Like [`plain_text`], where less than a vector is left.
+fn last_plain_text(json: &[u8], at: usize) -> usize {
+    let rest: &[u8] = json.get(at..).unwrap_or_default();
+    let marks: u64 = match json.last_chunk() {
+        Some(last) => u64::from(special_bytes(last)) << rest.len() >> WIDTH,
+        None => {
+            let mut padded = [0; WIDTH];
+            padded[..rest.len()].copy_from_slice(rest);
+            special_bytes(&padded).into()
+        }
+    };
+    at + rest.len().min(marks.trailing_zeros() as usize)
+}
+
+/// A string, with its quotes.
 #[inline(always)]
-fn string(json: &[u8], mut at: usize) -> Option<usize> {
+pub fn string(json: &[u8], mut at: usize) -> Option<usize> {
     at = mark(json, at, b'"')?;
     loop {
         at = plain_text(json, at);
@@ -51,6 +56,7 @@ fn string(json: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+#[inline]
 fn escape(json: &[u8], at: usize) -> Option<usize> {
     match json.get(at..)? {
         [b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(at + 1),
@@ -75,8 +81,9 @@ fn digits(json: &[u8], at: usize) -> Option<usize> {
     (count > 0).then_some(at + count)
 }
 
+/// A number, of any size.
 #[inline]
-fn number(json: &[u8], mut at: usize) -> Option<usize> {
+pub fn number(json: &[u8], mut at: usize) -> Option<usize> {
     at = mark(json, at, b'-').unwrap_or(at);
     at = mark(json, at, b'0').or_else(|| digits(json, at))?;
     if let Some(fraction) = mark(json, at, b'.') {
@@ -89,8 +96,9 @@ fn number(json: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+/// Any value, with no blanks before it.
 #[inline(always)]
-fn value(json: &[u8], at: usize) -> Option<usize> {
+pub fn value(json: &[u8], at: usize) -> Option<usize> {
     match json.get(at..)? {
         [b'"', ..] => string(json, at),
         [b'{' | b'[', ..] => nested(json, at),
@@ -108,7 +116,7 @@ fn nested(json: &[u8], at: usize) -> Option<usize> {
 /// Goes through an object or an array, and shows `each` where every key and value lies, for as long
 /// as that says `Some`. The key of an element is empty.
 #[inline]
-pub(super) fn members(
+pub fn members(
     json: &[u8],
     mut at: usize,
     mut each: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
@@ -143,6 +151,19 @@ mod tests {
     use serde_json::value::RawValue;
 
     use super::*;
+
+    #[test]
+    fn plain_text_ends_at_the_first_special_byte_however_near_the_end_that_is() {
+        for length in 0..3 * WIDTH {
+            for special in 0..=length {
+                let json = Vec::from_iter((0..length).map(|at| b"a\""[usize::from(at == special)]));
+                for at in 0..=length {
+                    let expected: usize = if at <= special { special } else { length };
+                    assert_eq!(plain_text(&json, at), expected);
+                }
+            }
+        }
+    }
 
     #[test]
     fn it_accepts_exactly_what_serde_json_does() {
