@@ -3,6 +3,7 @@
 //! - It accepts exactly what `serde_json` does.
 //! - Values stay as they were written, so a number keeps every digit.
 
+pub mod index;
 pub mod scan;
 mod text;
 mod vector;

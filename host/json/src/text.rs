@@ -27,11 +27,17 @@ pub fn unescape<'a>(text: &'a str, buffer: &'a mut String) -> Option<&'a str> {
         return Some(text);
     }
     buffer.clear();
-    push_unescaped(text, buffer)?;
+    push_unescaped(text, None, buffer)?;
     Some(buffer)
 }
 
-fn push_unescaped(text: &str, buffer: &mut String) -> Option<()> {
+/// Leaves in `buffer` what [`unescape`] gives, but with U+FFFD for half a surrogate pair.
+pub(crate) fn unescape_lossily(text: &str, buffer: &mut String) {
+    buffer.clear();
+    push_unescaped(text, Some(char::REPLACEMENT_CHARACTER), buffer);
+}
+
+fn push_unescaped(text: &str, for_half_pair: Option<char>, buffer: &mut String) -> Option<()> {
     let mut at: usize = 0;
     loop {
         let end: usize = scan::plain_text(text.as_bytes(), at);
@@ -45,7 +51,7 @@ fn push_unescaped(text: &str, buffer: &mut String) -> Option<()> {
             [] => return Some(()),
             [b'\\', b'u', ..] => {
                 let units = [0, 6].into_iter().map_while(unit);
-                let character: char = char::decode_utf16(units).next()?.ok()?;
+                let character: char = char::decode_utf16(units).next()?.ok().or(for_half_pair)?;
                 (character, 6 * character.len_utf16())
             }
             [b'\\', b'b', ..] => ('\u{8}', 2),

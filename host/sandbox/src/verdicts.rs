@@ -220,6 +220,10 @@ impl Verdict<'_> {
         }
     }
 
+    pub fn replaces_body(&self) -> bool {
+        matches!(self, Self::Change(change) if !change.inherits_body)
+    }
+
     pub fn passes(&self) -> bool {
         matches!(self, Self::Keep | Self::Change(_))
     }

@@ -7,12 +7,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flumewasm_event::{Batch, Columns, now_ms};
+use flumewasm_json::index::Index;
 use parking_lot::Mutex;
 
 use crate::bundle::Bundle;
 use crate::find::{PluginRequest, closest};
 use crate::guest::{
-    Allowance, CallError, Description, Instance, StartError, StepContext, one_line,
+    Allowance, CallError, Description, IndexedPart, Instance, StartError, StepContext, one_line,
 };
 use crate::hash::short;
 use crate::settings::PluginLimits;
@@ -96,11 +97,12 @@ impl Version {
     }
 
     /// Calls `instance` on some `events` of `batch`. The call fails if it makes an event that the
-    /// source could not have read.
+    /// source could not have read. `index` is that of `batch`, if it has one.
     pub fn intercept(
         &self,
         instance: &mut Instance,
         batch: &Batch,
+        index: Option<&Arc<Index>>,
         events: Range<usize>,
         allowance: impl FnOnce(&Columns) -> Allowance,
     ) -> Result<Verdicts, CallError> {
@@ -109,7 +111,11 @@ impl Version {
         } else {
             Cow::Owned(excerpt(batch.columns(), events.clone()))
         };
-        let verdicts = instance.intercept(&columns, allowance(&columns))?;
+        let indexed = index.map_or_else(IndexedPart::default, |index| IndexedPart {
+            index: Arc::clone(index),
+            first: events.start,
+        });
+        let verdicts = instance.intercept(&columns, indexed, allowance(&columns))?;
         let within_limits = verdicts.check_limits(batch, events, self.max_event_size);
         within_limits.map_err(CallError::Fault)?;
         Ok(verdicts)

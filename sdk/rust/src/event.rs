@@ -59,6 +59,7 @@ pub struct Event<'a> {
     events: &'a Batch,
     header_text: &'a str,
     index: usize,
+    body: &'a [u8],
     edits: &'a mut Edits,
 }
 
@@ -68,12 +69,14 @@ impl<'a> Event<'a> {
         events: &'a Batch,
         header_text: &'a str,
         index: usize,
+        body: &'a [u8],
         edits: &'a mut Edits,
     ) -> Self {
         Self {
             events,
             header_text,
             index,
+            body,
             edits,
         }
     }
@@ -81,7 +84,7 @@ impl<'a> Event<'a> {
     /// The body, which may be any bytes.
     #[inline]
     pub fn body(&self) -> &'a [u8] {
-        self.events.body(self.index)
+        self.body
     }
 
     /// The body as text, with U+FFFD for whatever is not UTF-8.

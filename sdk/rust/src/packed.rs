@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::bytes::append;
 use crate::event::{Edits, Event, Verdict};
-use crate::{Interceptor, Refusal, Settings, host};
+use crate::{Interceptor, Refusal, Settings, host, json};
 
 pub(crate) mod code {
     pub const KEEP: u8 = 0;
@@ -165,9 +165,13 @@ impl<P: Interceptor> Runner<P> {
         let text = simdutf8::basic::from_utf8(&events.header_text).expect("headers are UTF-8");
         let mut codes = Vec::with_capacity(events.len());
         let mut replace_counts = Vec::new();
-        for index in 0..events.len() {
+        let (mut cursor, mut start) = (json::Cursor, 0);
+        for (index, &end) in events.body_ends.iter().enumerate() {
+            let body = &events.bodies[start..end as usize];
+            start = end as usize;
+            cursor.move_to(index, body);
             self.edits.code = code::KEEP;
-            let event = Event::new(events, text, index, &mut self.edits);
+            let event = Event::new(events, text, index, body, &mut self.edits);
             let verdict = self.plugin.intercept(event);
             let edits = &mut self.edits;
             codes.push(match verdict {

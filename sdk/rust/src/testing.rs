@@ -18,7 +18,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::host::native::{COUNTERS, FILES};
+use crate::host::native::{COUNTERS, FILES, SELECT_JSON, SelectJson};
 use crate::packed::{Batch, Runner, Verdicts, code};
 use crate::{Interceptor, Refusal, Settings};
 
@@ -84,6 +84,11 @@ impl Packed {
         }
         Self(batch)
     }
+
+    /// All the bodies, and where each ends.
+    pub fn bodies(&self) -> (&[u8], &[u32]) {
+        (&self.0.bodies, &self.0.body_ends)
+    }
 }
 
 /// A configured plugin.
@@ -144,6 +149,23 @@ impl<P: Interceptor> Harness<P> {
     #[doc(hidden)]
     pub fn run_packed(&mut self, events: &Packed) -> Verdicts {
         self.0.intercept(&events.0)
+    }
+
+    /// The same, with the agent's JSON scanner.
+    ///
+    /// # Safety
+    /// `select` must answer for these `events` as the WIT's `json.select` does.
+    #[doc(hidden)]
+    pub unsafe fn run_packed_with(&mut self, events: &Packed, select: SelectJson) -> Verdicts {
+        struct Withdraw;
+        impl Drop for Withdraw {
+            fn drop(&mut self) {
+                SELECT_JSON.set(None);
+            }
+        }
+        SELECT_JSON.set(Some(select));
+        let _withdraw = Withdraw;
+        self.run_packed(events)
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Lineage {
     /// events in flight are the input itself.
     originals: Vec<u32>,
     next: Vec<u32>,
+    /// Per event that the last step passed on, the one that it was given with the same body.
+    body_sources: Vec<Option<u32>>,
     refused: BTreeMap<u32, Letter>,
     /// Events that come after this much of a step's output are refused.
     max_output_bytes: usize,
@@ -50,6 +52,7 @@ impl Lineage {
         Self {
             originals: Vec::new(),
             next: Vec::new(),
+            body_sources: Vec::new(),
             refused: BTreeMap::new(),
             max_output_bytes,
         }
@@ -108,8 +111,10 @@ impl Lineage {
         let refused_before = self.refused.len();
         let mut counts = EventCounts::default();
         self.next.clear();
+        self.body_sources.clear();
         for (index, verdict) in verdicts.iter().enumerate() {
             let (event, original) = (batch.event(index), self.originals[index]);
+            let body_source = (!verdict.replaces_body()).then_some(index as u32);
             match verdict {
                 Verdict::Keep | Verdict::Change(_) if output.size() > self.max_output_bytes => {
                     counts.failed += 1;
@@ -142,6 +147,7 @@ impl Lineage {
                 }
             }
             self.next.resize(output.len(), original);
+            self.body_sources.resize(output.len(), body_source);
         }
         mem::swap(&mut self.originals, &mut self.next);
         if self.refused.len() > refused_before {
@@ -150,6 +156,12 @@ impl Lineage {
         counts.received = batch.len() as u64;
         counts.passed_on = output.len() as u64;
         counts
+    }
+
+    /// For each event of the last [`apply`](Self::apply)'s output, the event of its batch whose body
+    /// it has, unless that is new.
+    pub fn body_sources(&self) -> impl Iterator<Item = Option<usize>> {
+        (self.body_sources.iter()).map(|source| source.map(|index| index as usize))
     }
 
     /// Makes dead letters of the originals of some events of `output`, given by index with a reason.
@@ -174,6 +186,8 @@ impl Lineage {
                 rest.push_event(event);
             }
         }
+        let mut originals = self.originals.iter();
+        (self.body_sources).retain(|_| originals.next().is_some_and(|it| !is_refused(it)));
         self.originals.retain(|original| !is_refused(original));
         *output = rest;
     }

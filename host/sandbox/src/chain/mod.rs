@@ -4,6 +4,7 @@
 //! - The event as the source read it is the unit. If any event made from it is refused, it is
 //!   the one dead letter, and the others made from it are withheld; so a replay doubles nothing.
 //! - Every event is accounted for: input + added = output + dropped + letters.
+//! - The index of JSON always describes the events in flight, so no body is scanned twice.
 
 mod changes;
 mod lineage;
@@ -12,6 +13,7 @@ use std::mem;
 use std::sync::Arc;
 
 use flumewasm_event::{Batch, Event};
+use flumewasm_json::index::Index;
 
 use crate::paused::Paused;
 use crate::runner::Identify;
@@ -48,6 +50,7 @@ pub struct Chain {
     warnings: Vec<ChainError>,
     spare: Vec<Batch>,
     lineage: Lineage,
+    json: Arc<Index>,
     counts: Vec<EventCounts>,
     changes: Changes,
 }
@@ -65,6 +68,7 @@ impl Chain {
             warnings,
             spare: Vec::new(),
             lineage: Lineage::new(MAX_OUTPUT_BYTES),
+            json: Arc::default(),
             counts: Vec::new(),
         }
     }
@@ -108,6 +112,7 @@ impl Chain {
         self.ready()?;
         self.counts.clear();
         self.lineage.clear();
+        self.json.clear();
         let mut changed: Option<Batch> = None;
         for index in 0..=self.steps.len() {
             let batch = changed.as_ref().unwrap_or(input);
@@ -122,7 +127,7 @@ impl Chain {
             };
             let identify = |index| self.lineage.identity(input, index);
             let identify = in_turns.then_some(&identify as Identify<'_>);
-            let judged = step.judge(batch, identify, &self.supervisor);
+            let judged = step.judge(batch, &self.json, identify, &self.supervisor);
             let mut judgement = judged.inspect_err(|_| forget(&self.steps[..index]))?;
             self.changes.note(index, &judgement);
             if judgement.verdicts.all_keep() {
@@ -136,6 +141,7 @@ impl Chain {
             let counts = match judgement.verdicts.take_if_whole(batch.columns()) {
                 Some(columns) => {
                     output.reset_to(batch, columns);
+                    self.json.clear();
                     EventCounts::kept(batch.len() as u64)
                 }
                 None => {
@@ -147,7 +153,11 @@ impl Chain {
                         disputes: &judgement.disputes,
                         on_failure: judgement.version.limits().on_failure,
                     };
-                    self.lineage.apply(input, batch, &verdicts, &mut output)
+                    let counts = self.lineage.apply(input, batch, &verdicts, &mut output);
+                    if index + 1 < self.steps.len() {
+                        self.json.follow(self.lineage.body_sources());
+                    }
+                    counts
                 }
             };
             self.counts.push(counts);

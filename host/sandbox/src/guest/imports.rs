@@ -15,8 +15,9 @@ use wasmtime_wasi::p2::bindings::sync::filesystem::types as filesystem;
 use wasmtime_wasi::{Rng, WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::flumewasm::plugin::host::{self, Level, Machine, ZoneSpan};
-use super::bindings::flumewasm::runtime::{context, files};
+use super::bindings::flumewasm::runtime::{context, files, json};
 use super::clock::thread_time;
+use super::json::IndexedPart;
 use super::output::{GuestLogger, Stream};
 use super::step_context::{Counts, StepContext, add_count};
 use super::zone;
@@ -35,6 +36,7 @@ pub fn linker(engine: &Engine) -> Result<Linker<HostState>> {
     host::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
     files::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
     context::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
+    json::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
     linker.allow_shadowing(true);
     preopens::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
     filesystem::add_to_linker::<_, HasSelf<HostState>>(&mut linker, |state| state)?;
@@ -56,7 +58,9 @@ pub enum Exceeded {
 /// The host's side of one instance.
 pub struct HostState {
     pub logger: GuestLogger,
-    step_context: Arc<StepContext>,
+    pub(super) step_context: Arc<StepContext>,
+    /// It is `None` unless a call is running that has bodies.
+    pub(super) indexed: Option<IndexedPart>,
     wasi: WasiCtx,
     pub(super) files: Arc<DataFiles>,
     pub(super) handles: ResourceTable,
@@ -87,6 +91,7 @@ impl HostState {
         Self {
             logger,
             step_context,
+            indexed: None,
             wasi,
             files,
             handles,

@@ -16,6 +16,7 @@ use wasmtime_wasi::I32Exit;
 use super::bindings::Description;
 use super::clock::Ticker;
 use super::imports::{Exceeded, HostState};
+use super::json::{self, IndexedPart};
 use super::log::one_line;
 use super::records::{self, Record, Verdict};
 use super::step_context::{Counts, StepContext};
@@ -228,14 +229,20 @@ impl Instance {
     pub fn intercept(
         &mut self,
         events: &Columns,
+        indexed: IndexedPart,
         allowance: Allowance,
     ) -> Result<Verdicts, CallError> {
         let count = events.body_ends.len();
-        let verdicts = if self.packed {
-            self.intercept_packed(events, allowance)?
-        } else {
-            self.intercept_records(events, allowance)?
-        };
+        self.store.data_mut().indexed = self.reads_bodies.then_some(indexed);
+        let verdicts = json::lend(events, || {
+            if self.packed {
+                self.intercept_packed(events, allowance)
+            } else {
+                self.intercept_records(events, allowance)
+            }
+        });
+        self.store.data_mut().indexed = None;
+        let verdicts = verdicts?;
         if verdicts.size() > allowance.output_bytes {
             return Err(CallError::OverAllowance(TOO_MUCH_OUTPUT.into()));
         }

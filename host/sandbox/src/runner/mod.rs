@@ -14,6 +14,7 @@ mod search;
 use std::sync::Arc;
 
 use flumewasm_event::Batch;
+use flumewasm_json::index::Index;
 
 use crate::guest::{Instance, thread_time};
 use crate::settings::PluginLimits;
@@ -100,7 +101,7 @@ impl Runner {
         }
         self.health.clear_broken();
         let limits = self.version.limits();
-        let result = match self.share(batch) {
+        let result = match self.share(batch, options.index) {
             Sharing::Done(verdicts) => Ok(Judged::new(verdicts, None)),
             Sharing::Skipped => self.search(batch, &limits, previous, options, None),
             Sharing::Failed(fault) => self.search(batch, &limits, previous, options, fault),
@@ -118,7 +119,7 @@ impl Runner {
         result
     }
 
-    fn share(&mut self, batch: &Batch) -> Sharing {
+    fn share(&mut self, batch: &Batch, index: Option<&Arc<Index>>) -> Sharing {
         let may_share = self.mode == Mode::Serving
             && self.call_size.allows_sharing(batch.len())
             && !matches!(self.instance, InstanceSlot::Empty);
@@ -126,7 +127,7 @@ impl Runner {
             return Sharing::Skipped;
         }
         let mut own = self.instance.take();
-        let shared = self.pool.judge(&mut own, batch);
+        let shared = self.pool.judge(&mut own, batch, index);
         self.instance = own.map_or(InstanceSlot::Empty, InstanceSlot::Used);
         match shared {
             Ok(verdicts) => {

@@ -14,6 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use flumewasm_event::{Batch, Columns};
+use flumewasm_json::index::Index;
 use parking_lot::Mutex;
 
 use crate::guest::{Allowance, CallError, Counts, Instance, thread_time};
@@ -120,9 +121,10 @@ impl InstancePool {
         &mut self,
         own: &mut Option<Instance>,
         batch: &Batch,
+        index: Option<&Arc<Index>>,
     ) -> Result<Verdicts, CallError> {
         let began = thread_time();
-        let shared = self.share(own, batch);
+        let shared = self.share(own, batch, index);
         *self.version.step_context.pool_time.lock() += shared.pooled_time;
         if let Some(fault) = shared.fault {
             return Err(fault);
@@ -137,7 +139,12 @@ impl InstancePool {
         Ok(all)
     }
 
-    fn share(&mut self, own: &mut Option<Instance>, batch: &Batch) -> SharedBatch {
+    fn share(
+        &mut self,
+        own: &mut Option<Instance>,
+        batch: &Batch,
+        index: Option<&Arc<Index>>,
+    ) -> SharedBatch {
         let mut slots: Vec<Option<Instance>> = self.members.drain(..).map(Some).collect();
         let parts = batch.len().min(PARTS_PER_INSTANCE * (slots.len() + 1));
         let (version, limits) = (&self.version, self.version.limits());
@@ -146,7 +153,7 @@ impl InstancePool {
             output_bytes: columns_size(events) + limits.max_output.0 as usize / parts,
         };
         let call = |instance: &mut Instance, part: Range<usize>| {
-            let verdicts = version.intercept(instance, batch, part, allowance)?;
+            let verdicts = version.intercept(instance, batch, index, part, allowance)?;
             Ok((verdicts, instance.take_counts()))
         };
         let shared = Mutex::new(SharedBatch::default());

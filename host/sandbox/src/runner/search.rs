@@ -12,11 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flumewasm_event::Batch;
+use flumewasm_json::index::Index;
 
 use super::bisection::{Bisection, allowance, retry_deadline};
 use super::health::Health;
 use super::poison_events::{Identify, PoisonEvents};
-use crate::guest::{CallError, Instance};
+use crate::guest::{CallError, IndexedPart, Instance};
 use crate::settings::PluginLimits;
 use crate::verdicts::Verdicts;
 use crate::version::Version;
@@ -32,13 +33,15 @@ pub enum Mode {
     Comparing,
 }
 
-/// How the caller of a search may end it early.
+/// How the caller of a search may end it early, and what it knows of the batch.
 #[derive(Clone, Copy)]
 pub struct SearchOptions<'a> {
     /// It is asked after each failed call.
     pub interrupted: &'a dyn Fn() -> bool,
     /// Given if the batch will be offered again, so that a long search may be broken off.
     pub identify: Option<Identify<'a>>,
+    /// What earlier plugins have had scanned of the bodies, to which this one adds.
+    pub index: Option<&'a Arc<Index>>,
 }
 
 impl<'a> SearchOptions<'a> {
@@ -47,6 +50,7 @@ impl<'a> SearchOptions<'a> {
         Self {
             interrupted,
             identify: None,
+            index: None,
         }
     }
 }
@@ -175,7 +179,7 @@ impl Search<'_> {
             time = time.min(retry_deadline(limits, bisection.lost()));
         }
         instance.mute(self.mode == Mode::Comparing);
-        (self.version).intercept(instance, self.batch, events, |it| {
+        (self.version).intercept(instance, self.batch, self.options.index, events, |it| {
             allowance(it, time, limits)
         })
     }
@@ -251,7 +255,10 @@ impl Search<'_> {
             return Ok(());
         };
         let allowed = allowance(event, limits.deadline.0, limits);
-        match self.start()?.intercept(event, allowed) {
+        match self
+            .start()?
+            .intercept(event, IndexedPart::default(), allowed)
+        {
             Ok(_) => Ok(()),
             Err(fault) => Err(broken("fails an event that it once passed", &fault)),
         }
@@ -281,7 +288,7 @@ fn probe(version: &Version, mode: Mode, batch: &Batch, index: usize, time: Durat
         return Probe::Failed { spent };
     };
     let (event, limits) = (index..index + 1, version.limits());
-    match version.intercept(&mut instance, batch, event, |it| {
+    match version.intercept(&mut instance, batch, None, event, |it| {
         allowance(it, time, &limits)
     }) {
         Ok(_) => Probe::Passed,

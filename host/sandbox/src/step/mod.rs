@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use flumewasm_event::Batch;
+use flumewasm_json::index::Index;
 use parking_lot::Mutex;
 
 use crate::guest::{StepContext, thread_time};
@@ -146,6 +147,7 @@ impl Step {
     pub fn judge(
         &self,
         batch: &Batch,
+        index: &Arc<Index>,
         identify: Option<Identify<'_>>,
         supervisor: &impl Supervise,
     ) -> Result<Judgement, Paused> {
@@ -155,6 +157,7 @@ impl Step {
         let options = SearchOptions {
             interrupted: &|| self.turnstile.is_locked() || supervisor.is_closing(),
             identify,
+            index: Some(index),
         };
         let on_probation_end = |end: ProbationEnd| {
             if let ProbationEnd::Failed { reason, .. } = &end {

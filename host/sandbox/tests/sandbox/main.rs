@@ -4,6 +4,7 @@ mod chains;
 mod compatibility;
 mod containment;
 mod files;
+mod json;
 mod loading;
 mod pool;
 mod restarts;

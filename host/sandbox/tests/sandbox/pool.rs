@@ -122,3 +122,19 @@ fn instances_that_leak_are_replaced_and_no_event_is_blamed() {
     }
     assert!(fixture.status().restarts > 0);
 }
+
+#[test]
+fn what_several_instances_had_scanned_is_right_for_the_next_plugin() {
+    let fixture = TestSandbox::with("v1 stateless", "instances = 3");
+    let copy = super::step("json-headers", &[("header.n", "a.n")]);
+    let steps = [super::step("p", &[("rules", "ask=select")]), copy];
+    let mut chain = fixture.build(&steps).unwrap();
+    assert_eq!(count_instances(&mut chain, 3, 0), 3);
+    let body = |number: usize| match number % 5000 {
+        0 => format!(r#"{{"ask":0,"a":{{"n":{number}}}}}"#),
+        _ => format!(r#"{{"a":{{"n":{number}}}}}"#),
+    };
+    let ran = run(&mut chain, &Vec::from_iter((0..EVENTS).map(body)));
+    let copied = ran.output.iter().map(|event| event.header("n").unwrap());
+    assert_eq!(Vec::from_iter(copied), numbered());
+}

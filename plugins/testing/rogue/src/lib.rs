@@ -13,7 +13,7 @@ use std::hint::black_box;
 use exports::flumewasm::plugin::lifecycle::{self, Description, Setting};
 use exports::flumewasm::plugin::packed::{self, Batch, Verdicts};
 use flumewasm::plugin::host::{self, Level};
-use flumewasm::runtime::files;
+use flumewasm::runtime::{files, json};
 
 wit_bindgen::generate!({ world: "packed-interceptor", path: "../../../wit", generate_all });
 
@@ -134,6 +134,15 @@ fn act(action: &str, body: &[u8], batch: usize, memory: &mut Memory, out: &mut V
             &[],
             &files::read("rules").unwrap_or_else(Into::into),
         ),
+        "select" => {
+            let paths = Vec::from_iter(str::from_utf8(body).unwrap().split(' ').skip(1));
+            let paths = Vec::from_iter(paths.into_iter().map(String::from));
+            let answer = format!("{:?}", json::select(&paths));
+            entry(out, 4, &[["answer", &answer]], b"")
+        }
+        "pry" => loop {
+            _ = json::select(&["[0]".repeat(300)]);
+        },
 
         "trap" => give_up(),
         "cry" => {

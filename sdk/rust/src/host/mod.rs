@@ -23,12 +23,14 @@ use crate::Refusal;
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) mod native;
 #[cfg(not(target_arch = "wasm32"))]
-pub(crate) use native::{self as agent, self as files};
+pub(crate) use native::{self as agent, self as files, select_json};
 
 #[cfg(target_arch = "wasm32")]
 pub(crate) use crate::component::bindings::flumewasm::plugin::host as agent;
 #[cfg(target_arch = "wasm32")]
 use crate::component::bindings::flumewasm::runtime::files;
+#[cfg(target_arch = "wasm32")]
+pub(crate) use crate::component::bindings::flumewasm::runtime::json::select as select_json;
 
 const RANDOM_POOL_BYTES: u32 = 4096;
 

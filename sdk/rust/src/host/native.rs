@@ -9,7 +9,11 @@ use jiff::tz::{Offset, TimeZone};
 
 pub use super::Machine;
 
+/// The WIT's `json.select`.
+pub type SelectJson = Box<dyn FnMut(&[String]) -> Result<Vec<u32>, String>>;
+
 thread_local! {
+    pub static SELECT_JSON: RefCell<Option<SelectJson>> = const { RefCell::new(None) };
     pub static COUNTERS: RefCell<BTreeMap<String, u64>> = const { RefCell::new(BTreeMap::new()) };
     pub static FILES: RefCell<BTreeMap<String, Vec<u8>>> = const { RefCell::new(BTreeMap::new()) };
 }
@@ -50,6 +54,10 @@ pub fn random(length: u32) -> Vec<u8> {
 pub fn read(name: &str) -> Result<Vec<u8>, String> {
     let file = FILES.with_borrow(|files| files.get(name).cloned());
     file.ok_or_else(|| format!("no file `{name}` is granted; call `testing::grant` first"))
+}
+
+pub fn select_json(paths: &[String]) -> Result<Vec<u32>, String> {
+    SELECT_JSON.with_borrow_mut(|select| select.as_mut().map_or(Ok(Vec::new()), |it| it(paths)))
 }
 
 pub fn this_machine() -> Machine {

@@ -16,14 +16,22 @@
 //! ```
 //!
 //! Each lookup scans its value again. A [`Selector`] finds several fields while it validates.
+//!
+//! Give [`parse`] and [`Selector::select`] the event's own [`body`](crate::Event::body), not a copy
+//! or a part of it. The agent then scans the whole batch outside the sandbox, and only once for all
+//! the plugins of a chain. The results are the same either way.
 
+mod batch;
 mod block;
 mod path;
 mod scan;
 mod value;
 
+use std::cell::RefCell;
 use std::fmt;
 
+use batch::Answers;
+pub(crate) use batch::Cursor;
 pub use path::{Field, Path, Selection, Selector};
 pub use value::{Kind, Value, compact};
 
@@ -31,7 +39,18 @@ pub use value::{Kind, Value, compact};
 pub const MAX_DEPTH: usize = 512;
 
 /// Validates a document.
+#[inline]
 pub fn parse(body: &[u8]) -> Result<Value<'_>, Error> {
+    thread_local!(static ANSWERS: RefCell<Answers> = const { RefCell::new(Answers::NONE) });
+    let known = ANSWERS.with_borrow_mut(|answers| {
+        let answer = answers.about(body, &[])?;
+        Some(Value::new(answer.text, answer.root))
+    });
+    known.map_or_else(|| parse_here(body), Ok)
+}
+
+#[inline(never)]
+fn parse_here(body: &[u8]) -> Result<Value<'_>, Error> {
     scan::document(body, |_, _, _| ()).map(|(text, root)| Value::new(text, root))
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::Error;
+use super::batch::{self, Answer, Answers};
 use super::scan::{self, Span};
 use super::value::{Value, is_named, items, member};
 
@@ -100,6 +101,9 @@ pub struct Selector {
     slots: Vec<Slot>,
     /// The slots whose paths begin with a name, by its [`bucket`], so most keys take one test.
     buckets: Box<[Vec<usize>; BUCKETS]>,
+    /// The paths, as the agent takes them.
+    written: Vec<String>,
+    answers: Answers,
 }
 
 const BUCKETS: usize = 32;
@@ -149,41 +153,66 @@ impl Selector {
             let first_byte = name.bytes().next().unwrap_or(b'"');
             self.buckets[bucket(name.len(), first_byte)].push(self.slots.len());
         }
+        self.written.push(path.written.clone());
+        self.answers = Answers::NONE;
         self.slots.push(Slot { path, found: None });
         Field(self.slots.len() - 1)
     }
 
     /// Validates a document, as [`parse`](super::parse) does, and finds the paths in it.
+    #[inline]
     pub fn select<'a>(&mut self, body: &'a [u8]) -> Result<Selection<'_, 'a>, Error> {
-        let (slots, buckets) = (self.slots.as_mut_slice(), &*self.buckets);
-        slots.iter_mut().for_each(|slot| slot.found = None);
-        let mut position = 0;
-        let visit = |text: &str, key: Option<Span>, value: Span| {
-            match key {
-                Some(key) if key.plain => {
-                    let first_byte = scan::peek(body, key.start + 1);
-                    for &slot in &buckets[bucket(key.end - key.start - 2, first_byte)] {
-                        slots[slot].offer(text, Some(key), position, value);
-                    }
-                }
-                _ => offer_to_all(slots, text, key, position, value),
+        let (text, root, answered) = match self.answers.about(body, &self.written) {
+            Some(Answer { text, root, found }) => (text, root, found),
+            None => {
+                let (text, root) = select_here(&mut self.slots, &self.buckets, body)?;
+                (text, root, &[][..])
             }
-            position += 1;
         };
-        let (text, root) = scan::document(body, visit)?;
-        for slot in slots.iter_mut().filter(|slot| !slot.path.rest.is_empty()) {
-            slot.found = slot
-                .found
-                .and_then(|first| slot.path.follow(1, text, first));
-        }
-        Ok(Selection { slots, text, root })
+        Ok(Selection {
+            slots: &self.slots,
+            answered,
+            text,
+            root,
+        })
     }
+}
+
+#[inline(never)]
+fn select_here<'a>(
+    slots: &mut [Slot],
+    buckets: &[Vec<usize>; BUCKETS],
+    body: &'a [u8],
+) -> Result<(&'a str, Span), Error> {
+    slots.iter_mut().for_each(|slot| slot.found = None);
+    let mut position = 0;
+    let visit = |text: &str, key: Option<Span>, value: Span| {
+        match key {
+            Some(key) if key.plain => {
+                let first_byte = scan::peek(body, key.start + 1);
+                for &slot in &buckets[bucket(key.end - key.start - 2, first_byte)] {
+                    slots[slot].offer(text, Some(key), position, value);
+                }
+            }
+            _ => offer_to_all(slots, text, key, position, value),
+        }
+        position += 1;
+    };
+    let (text, root) = scan::document(body, visit)?;
+    for slot in slots.iter_mut().filter(|slot| !slot.path.rest.is_empty()) {
+        slot.found = slot
+            .found
+            .and_then(|first| slot.path.follow(1, text, first));
+    }
+    Ok((text, root))
 }
 
 /// What a [`Selector`] found in one document. Its methods take that selector's fields only.
 #[derive(Clone, Copy, Debug)]
 pub struct Selection<'s, 'a> {
     slots: &'s [Slot],
+    /// What the agent found for each slot. It is empty if the slots hold that.
+    answered: &'s [[u32; 2]],
     text: &'a str,
     root: Span,
 }
@@ -198,18 +227,26 @@ impl<'s, 'a> Selection<'s, 'a> {
     /// The value at a path, if the document has one.
     #[inline]
     pub fn get(&self, field: Field) -> Option<Value<'a>> {
-        Some(Value::new(self.text, self.slots[field.0].found?))
+        Some(Value::new(self.text, self.span(field)?))
     }
 
     /// Where that value lies in the root's [`raw`](Value::raw) text, for replacing it.
     #[inline]
     pub fn range(&self, field: Field) -> Option<Range<usize>> {
-        let span = self.slots[field.0].found?;
+        let span = self.span(field)?;
         Some(span.start - self.root.start..span.end - self.root.start)
     }
 
     /// The path itself, for messages.
     pub fn path(&self, field: Field) -> &'s Path {
         &self.slots[field.0].path
+    }
+
+    #[inline(always)]
+    fn span(&self, field: Field) -> Option<Span> {
+        match self.answered.get(field.0) {
+            Some(&numbers) => batch::span(numbers),
+            None => self.slots[field.0].found,
+        }
     }
 }
