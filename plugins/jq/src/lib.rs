@@ -4,17 +4,22 @@
 //! - An error in any of them makes that event a dead letter, and passes on none of its results.
 //! - An expression reaches the event, the clock and the log, and nothing else.
 
+mod allocator;
 mod builtins;
 mod json;
+mod members;
 mod program;
 mod rewrite;
+mod shortcut;
+
+use std::collections::BTreeSet;
 
 use builtins::Shared;
-use bytes::Bytes;
 use common::Invalid;
 use flumewasm_sdk::{Capability, Event, Interceptor, Refusal, Settings, Verdict};
 use jaq_core::ValT;
 use jaq_json::Val;
+use json::Excerpt;
 use program::{Input, Program};
 
 /// The most events that one event may become.
@@ -27,6 +32,8 @@ pub struct Jq {
     body: Option<Program>,
     headers: Vec<(String, Program)>,
     reading: Reading,
+    /// Set if the expressions see only some members of a body.
+    excerpt: Option<Excerpt>,
     invalid: Invalid,
     shared: Shared,
 }
@@ -80,7 +87,12 @@ impl Interceptor for Jq {
             common::refuse_unused(settings, &["zone"], "no expression deals in local times")?;
         }
         let readings = [("json", Reading::Json), ("text", Reading::Text)];
+        let programs = select.iter().chain(&body);
+        let programs = programs.chain(headers.iter().map(|(_, program)| program));
+        let members: Option<Vec<_>> = programs.map(Program::members).collect();
+        let members = members.map(|lists| BTreeSet::from_iter(lists.into_iter().flatten()));
         Ok(Self {
+            excerpt: members.and_then(Excerpt::new),
             select,
             body,
             headers,
@@ -96,29 +108,36 @@ impl Interceptor for Jq {
         if event.is_tombstone() {
             return Verdict::Keep;
         }
-        let input = match self.read(&event) {
-            Ok(input) => input,
+        let input = match self.read(event.body()) {
+            Ok(body) => self.input(&event, body),
             Err(why) => return self.invalid.verdict(&why),
         };
-        match self.evaluate(&event, input) {
+        let verdict = match self.evaluate(&event, input) {
             Ok(Some(edits)) => edits.apply(event),
             Ok(None) => Verdict::Drop,
             Err(why) => Verdict::reject(why),
+        };
+        if let Some(excerpt) = &mut self.excerpt {
+            excerpt.clear();
         }
+        verdict
     }
 }
 
 impl Jq {
-    fn read(&self, event: &Event) -> Result<Input<'_>, String> {
-        let bytes = Bytes::copy_from_slice(event.body());
-        let body = match self.reading {
-            Reading::Json => json::read(&bytes)
-                .map_err(|why| format!("{why}; `input = \"text\"` reads a body as one string"))?,
-            Reading::Text => match str::from_utf8(&bytes) {
-                Ok(_) => Val::utf8_str(bytes),
-                Err(why) => return Err(format!("not UTF-8 at byte {}", why.valid_up_to())),
-            },
+    fn read(&mut self, body: &[u8]) -> Result<Val, String> {
+        let value = match (self.reading, &mut self.excerpt) {
+            (Reading::Json, Some(excerpt)) => excerpt.read(body),
+            (Reading::Json, None) => json::read(body),
+            (Reading::Text, _) => {
+                let text = str::from_utf8(body).map(json::string);
+                return text.map_err(|why| format!("not UTF-8 at byte {}", why.valid_up_to()));
+            }
         };
+        value.map_err(|why| format!("{why}; `input = \"text\"` reads a body as one string"))
+    }
+
+    fn input(&self, event: &Event, body: Val) -> Input<'_> {
         let headers = self.headers.iter().map(|(_, program)| program);
         let mut programs = self.select.iter().chain(&self.body).chain(headers);
         let headers = if programs.any(Program::reads_headers) {
@@ -128,11 +147,11 @@ impl Jq {
             Val::Null
         };
         let shared = &self.shared;
-        Ok(Input {
+        Input {
             body,
             headers,
             shared,
-        })
+        }
     }
 
     /// `None` if the event is not selected.

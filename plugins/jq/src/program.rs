@@ -11,7 +11,9 @@ use jaq_core::{Compiler, Ctx, Exn, Filter, Vars};
 use jaq_json::Val;
 
 use crate::builtins::{self, Context, Data, Shared};
+use crate::members;
 use crate::rewrite::rewrite;
+use crate::shortcut::{self, Shortcut};
 
 const HEADERS: &str = "$headers";
 /// jaq loads only text, so the rewritten expression goes in as a function of this name.
@@ -24,6 +26,8 @@ const REASON_ENDS: usize = 100;
 pub struct Program {
     setting: String,
     filter: Filter<Data>,
+    shortcuts: Vec<Shortcut>,
+    members: Option<Vec<String>>,
     reads_headers: bool,
 }
 
@@ -44,15 +48,27 @@ pub struct Mistake<'a> {
 
 impl Program {
     pub fn compile(setting: &str, code: &str, shared: &Shared) -> Result<Self, Refusal> {
-        let filter = compile(code, shared).map_err(|Mistake { place, problem }| {
+        let refusal = |Mistake { place, problem }| {
             let place = locate(code, place);
             Refusal::new(setting, format_args!("has a mistake {place}: {problem}"))
-        })?;
+        };
+        let arena = Arena::default();
+        let mut term = parse(code).map_err(refusal)?;
+        let members = members::seen_by(&mut term);
+        let shortcuts = shortcut::insert(&mut term, &arena);
+        rewrite(&mut term, &shared.regexes).map_err(refusal)?;
         Ok(Self {
             setting: setting.to_owned(),
-            filter,
+            filter: compile(code, term, &shortcuts).map_err(refusal)?,
+            shortcuts,
+            members,
             reads_headers: code.contains(HEADERS),
         })
+    }
+
+    /// The members of the body that it can see, or `None` if it may see the whole.
+    pub fn members(&self) -> Option<&[String]> {
+        self.members.as_deref()
     }
 
     pub fn reads_headers(&self) -> bool {
@@ -63,6 +79,7 @@ impl Program {
     pub fn run<'a>(&'a self, input: Input<'a>) -> impl Iterator<Item = Result<Val, String>> + 'a {
         let context = Context {
             lut: &self.filter.lut,
+            shortcuts: &self.shortcuts,
             shared: input.shared,
         };
         let context = Ctx::<Data>::new(context, Vars::new([input.headers]));
@@ -92,9 +109,11 @@ impl Program {
     }
 }
 
-fn compile<'a>(code: &'a str, shared: &Shared) -> Result<Filter<Data>, Mistake<'a>> {
-    let mut body = parse(code)?;
-    rewrite(&mut body, &shared.regexes)?;
+fn compile<'a>(
+    code: &'a str,
+    body: Term<&'a str>,
+    shortcuts: &[Shortcut],
+) -> Result<Filter<Data>, Mistake<'a>> {
     let main = Def {
         name: MAIN,
         args: Vec::new(),
@@ -113,7 +132,9 @@ fn compile<'a>(code: &'a str, shared: &Shared) -> Result<Filter<Data>, Mistake<'
         },
     );
     let modules = modules.expect("a name alone is a program");
-    let natives: Vec<(&str, _, _)> = builtins::natives();
+    let mut natives = builtins::natives();
+    natives.extend(shortcut::natives(shortcuts));
+    let natives: Vec<(&str, _, _)> = natives;
     let compiler = Compiler::default().with_funs(natives);
     let compiled = compiler.with_global_vars([HEADERS]).compile(modules);
     compiled.map_err(|mut errors| {

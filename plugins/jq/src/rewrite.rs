@@ -14,7 +14,7 @@ use jaq_core::path::Part;
 use crate::builtins::Regexes;
 use crate::program::Mistake;
 
-type Tree<'a> = Term<&'a str>;
+pub type Tree<'a> = Term<&'a str>;
 
 /// No expression can spell this name, so none can capture it.
 const OPERAND: &str = "$!operand";
@@ -54,6 +54,11 @@ fn operation<'a>(left: Tree<'a>, op: BinaryOp<&'a str>, right: Tree<'a>) -> Tree
     binary(right, bind, Term::Call("_update", vec![left, new_value]))
 }
 
+pub fn is_assignment(op: &BinaryOp<&str>) -> bool {
+    use BinaryOp::{Assign, Update, UpdateAlt, UpdateMath};
+    matches!(op, Assign | Update | UpdateMath(_) | UpdateAlt)
+}
+
 fn binary<'a>(left: Tree<'a>, op: BinaryOp<&'a str>, right: Tree<'a>) -> Tree<'a> {
     Term::BinOp(left.into(), op, right.into())
 }
@@ -74,7 +79,7 @@ fn check_regex(function: &str, args: &[Tree], regexes: &Regexes) -> Result<(), S
 }
 
 /// The text of a string with nothing interpolated.
-fn literal(term: &Tree) -> Option<String> {
+pub fn literal(term: &Tree) -> Option<String> {
     let Term::Str(None, parts) = term else {
         return None;
     };
@@ -86,7 +91,8 @@ fn literal(term: &Tree) -> Option<String> {
     parts.iter().map(text).collect()
 }
 
-fn children<'t, 'a>(term: &'t mut Tree<'a>) -> Vec<&'t mut Tree<'a>> {
+/// The expressions directly inside one. Of a path, the first is what it starts from.
+pub fn children<'t, 'a>(term: &'t mut Tree<'a>) -> Vec<&'t mut Tree<'a>> {
     let mut found = Vec::new();
     match term {
         Term::Id | Term::Recurse | Term::Num(_) | Term::Break(_) | Term::Var(_) => {}

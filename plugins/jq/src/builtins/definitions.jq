@@ -25,13 +25,7 @@ def INDEX(key): INDEX(.[]; key);
 # Text
 def tonumber: if isnumber then . else _number end;
 def trimstr($ends): ltrimstr($ends) | rtrimstr($ends);
-def split($separator):
-  if isstring and ($separator | isstring) then . / $separator
-  else error("cannot split \(tojson) at \($separator | tojson)") end;
-def _cell: if . == null then "" elif . < [] then tostring else error("cannot join \(.)") end;
-def _join($separator): reduce .[1:][] as $cell (.[0] // ""; . + $separator + $cell);
-def join($separator): map(_cell) | _join($separator);
-def _replace($old; $new): . / $old | _join($new);
+def _replace($old; $new): . / $old | join($new);
 def @csv: map(if isstring then "\"" + _replace("\""; "\"\"") + "\"" end) | join(",");
 def @tsv:
   map(if isstring then

@@ -47,7 +47,7 @@ pub fn natives() -> Vec<Native> {
 }
 
 /// The result of an arithmetic operator, which may also be a string, an array or an object.
-fn checked(result: Val) -> ValR {
+pub fn checked(result: Val) -> ValR {
     match result {
         Val::Num(Num::Float(number)) if number.is_finite() => Ok(calculated(number)),
         Val::Num(Num::Float(_)) => Err(Error::str("a division by zero, or too large a number")),

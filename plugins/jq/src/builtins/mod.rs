@@ -3,11 +3,12 @@
 //!
 //! A name that begins with `_` serves `definitions.jq` or the rewriting of operators.
 
-mod math;
-mod paths;
+pub mod math;
+pub mod paths;
 mod regex;
 mod text;
 mod time;
+mod types;
 
 use std::cell::RefCell;
 
@@ -20,10 +21,13 @@ use jaq_json::{Error, Val};
 use jaq_std::ValT;
 pub use regex::Regexes;
 
-/// jaq defines these with its optional functions. `definitions.jq` has its own of the first row.
+use crate::shortcut::Shortcut;
+
+/// jaq's definitions that we replace, and in the last row those that need its optional functions.
 #[rustfmt::skip]
 const LEFT_OUT: &[&str] = &[
     "test", "match", "capture", "scan", "split", "splits", "sub", "gsub", "todate", "fromdate",
+    "null", "type", "isboolean", "isnumber", "isstring", "isarray", "isobject", "join",
     "scan_", "capture_of_match", "@htmld", "logb", "significand", "drem", "nexttoward", "gamma",
 ];
 
@@ -47,6 +51,7 @@ impl Shared {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub lut: &'a Lut<Data>,
+    pub shortcuts: &'a [Shortcut],
     pub shared: &'a Shared,
 }
 
@@ -82,6 +87,7 @@ pub fn natives() -> Vec<native::Fun<Data>> {
         regex::natives,
         text::natives,
         time::natives,
+        types::natives,
     ];
     let own = own
         .into_iter()

@@ -40,7 +40,7 @@ fn items(array: &Val) -> Result<&[Val], Error> {
     }
 }
 
-fn get(root: &Val, path: &[Val]) -> ValR {
+pub fn get(root: &Val, path: &[Val]) -> ValR {
     path.iter().try_fold(root.clone(), Val::index)
 }
 
@@ -58,7 +58,7 @@ fn update<'a>((mut context, mut root): Cv<'a, Data>) -> ValX<'a> {
     delete_all(root, &emptied)
 }
 
-fn set<'a>(parent: Val, path: &[Val], new: &Val) -> ValX<'a> {
+pub fn set<'a>(parent: Val, path: &[Val], new: &Val) -> ValX<'a> {
     let Some((key, rest)) = path.split_first() else {
         return Ok(new.clone());
     };
@@ -77,7 +77,7 @@ fn set<'a>(parent: Val, path: &[Val], new: &Val) -> ValX<'a> {
 }
 
 /// Every path means what it meant before any was deleted.
-fn delete_all<'a>(root: Val, paths: &[Val]) -> ValX<'a> {
+pub fn delete_all<'a>(root: Val, paths: &[Val]) -> ValX<'a> {
     let mut plain = Vec::new();
     for path in paths {
         resolve(&root, items(path)?, Vec::new(), &mut plain)?;

@@ -5,7 +5,8 @@ use std::iter::empty;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, Engine, GeneralPurpose, GeneralPurposeConfig};
 use flumewasm_sdk::host;
-use jaq_core::native::{bome, v};
+use jaq_core::ValT as _;
+use jaq_core::native::{bome, unary, v};
 use jaq_json::{Error, Val, ValR};
 use jaq_std::ValT;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
@@ -29,6 +30,8 @@ pub fn natives() -> Vec<Native> {
         // jaq's own two give no result for an empty string, which would drop the event.
         ("fromjson", v(0), |(_, text)| bome(from_json(&text))),
         ("_number", v(0), |(_, text)| bome(number(&text))),
+        ("split", v(1), |cv| unary(cv, split)),
+        ("join", v(1), |cv| unary(cv, join)),
         ("escape_html", v(0), |(_, text)| {
             bome(as_str(&text).map(escape_html))
         }),
@@ -72,6 +75,26 @@ fn recode<'a>(
     convert: impl Fn(&[u8]) -> Result<Vec<u8>, Error>,
 ) -> jaq_core::ValXs<'a, Val> {
     bome(text.try_as_bytes().and_then(convert).map(Val::utf8_str))
+}
+
+fn split(text: Val, separator: Val) -> ValR {
+    if text.as_bytes().is_none() || separator.as_bytes().is_none() {
+        let problem = format_args!("cannot split {text} at {separator}");
+        return Err(Error::str(problem));
+    }
+    text / separator
+}
+
+fn join(cells: Val, separator: Val) -> ValR {
+    let cells = cells.values().map(|cell| match cell? {
+        Val::Null => Ok(Val::utf8_str("")),
+        nested @ (Val::Arr(_) | Val::Obj(_)) => {
+            Err(Error::str(format_args!("cannot join {nested}")))
+        }
+        scalar => Ok(scalar.into_string()),
+    });
+    let joined = cells.reduce(|text, cell| (text? + separator.clone())? + cell?);
+    joined.unwrap_or_else(|| Ok(Val::utf8_str("")))
 }
 
 fn from_json(text: &Val) -> ValR {
