@@ -16,6 +16,7 @@ mod feeder;
 mod fleet;
 mod flume;
 mod jars;
+mod jq;
 mod pauses;
 mod pipelines;
 mod plugins;
@@ -87,6 +88,8 @@ enum Workload {
     Spread,
     /// Each standard plugin against its source compiled natively, and one that keeps everything
     Plugins,
+    /// The jq plugin against the jq command
+    Jq,
     /// Plugins in Python and JavaScript, and the plain-record world
     Languages,
     /// Java interceptors built from their jar, against the same jar in Flume
@@ -130,6 +133,7 @@ impl Workload {
             Self::Tenfold => pipelines::tenfold(bench_context),
             Self::Spread => spread::run(bench_context),
             Self::Plugins => plugins::against_native(bench_context),
+            Self::Jq => jq::against_the_command(bench_context),
             Self::Languages => plugins::languages(bench_context),
             Self::Java => jars::against_flume(bench_context),
             Self::Fleet => fleet::three_against_one(bench_context),
