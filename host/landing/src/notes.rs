@@ -12,7 +12,7 @@ use crate::temporary::Owner;
 /// A note's key is this and the directory's URL.
 const DIRECTORY: &str = "directory ";
 
-/// The `hive` sink used to note each temporary, under this and its URL.
+/// Begins the key of a note that names one temporary by its URL. Such notes are only read.
 const TEMPORARY: &str = "draft ";
 
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use flumewasm_event::now_ms;
 use crate::settings::Naming;
 
 pub(crate) struct Namer {
-    /// `None` selects the naming scheme of the `hdfs` sink.
+    /// `None` selects the naming scheme of the `files` sink.
     naming: Option<Naming>,
     pub(crate) suffix: String,
     /// The time in the last name, and that name's serial number.
