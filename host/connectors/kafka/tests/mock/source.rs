@@ -132,6 +132,39 @@ fn records_get_flumes_headers_and_are_committed_under_the_agents_id() {
 }
 
 #[test]
+fn a_records_headers_are_found_whatever_its_value_and_compression() {
+    const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
+    let (cluster, zeros) = (cluster(&["t"], 1), [0; 300]);
+    let values = (0..zeros.len()).map(|length| Some(&zeros[..length]));
+    let cases = (values.chain([None])).flat_map(|value| [0, 1, 64].map(|count| (value, count)));
+    for codec in CODECS {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", cluster.bootstrap_servers());
+        let producer: BaseProducer = config.set("compression.type", codec).create().unwrap();
+        for (value, count) in cases.clone() {
+            let headers = (0..count).fold(OwnedHeaders::new(), |headers, _| {
+                headers.insert(Header {
+                    key: "",
+                    value: Some(""),
+                })
+            });
+            let mut record = BaseRecord::<[u8], [u8]>::to("t").headers(headers);
+            record.payload = value;
+            producer.send(record).map_err(|(error, _)| error).unwrap();
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+    let recorder = Recorder::new();
+    once(&settings(&cluster), &recorder).unwrap();
+
+    let record = recorder.record();
+    let events = record.batches.iter().flat_map(|batch| batch.iter());
+    let found = events.map(|event| event.record_parts().headers().count());
+    let sent = CODECS.iter().flat_map(|_| cases.clone().map(|it| it.1));
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(sent));
+}
+
+#[test]
 fn malformed_and_oversized_records_become_dead_letters_and_the_rest_flow() {
     let cluster = cluster(&["t"], 1);
     let large = [&b"\x00\xd0\x0f"[..], &[b'x'; 1000]].concat();
