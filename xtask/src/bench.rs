@@ -1,5 +1,5 @@
-//! `cargo xtask bench`: measures the release binary from outside, beside Flume where Flume can do
-//! the same job. `docs/performance.md` gives the method.
+//! `cargo xtask bench`: measures the release binary from outside, beside other programs that do the
+//! same job. `docs/performance.md` gives the method.
 //!
 //! - A workload yields figures only if its output was right.
 //! - A missed target is reported as missed. Only a workload that breaks fails the run.
@@ -17,6 +17,9 @@ mod fleet;
 mod flume;
 mod jars;
 mod jq;
+mod jvm;
+mod lake;
+mod lake_peers;
 mod pauses;
 mod pipelines;
 mod plugins;
@@ -49,7 +52,8 @@ pub struct Args {
     /// How long the soak lasts
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     minutes: u32,
-    /// Where results.md, results.json and chart.svg go [default: target/bench]
+    /// Where results.md, results.json and chart.svg go. They keep the other workloads of an
+    /// earlier run with the same binary and scale [default: target/bench]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The binary to measure [default: a release build of this checkout]
@@ -62,6 +66,12 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {
+    /// Kafka, direct or file channel, Iceberg on S3: against Kafka Connect and Flink
+    KafkaIceberg,
+    /// JSON, file channel, Parquet: against DuckDB's time and pyarrow's size
+    Parquet,
+    /// The same into ORC
+    Orc,
     /// File, envelope-router, file channel, text: against Flume
     Envelopes,
     /// File, log-timestamp, memory channel, text: against Flume
@@ -70,10 +80,6 @@ enum Workload {
     KafkaHdfs,
     /// Kafka, tab-joiner, file channel, Hive: against Flume
     KafkaHive,
-    /// JSON, file channel, Parquet: against DuckDB's time and pyarrow's size
-    Parquet,
-    /// The same into ORC
-    Orc,
     /// The envelopes pipeline against `gzip -1` of its input
     Gzip,
     /// The file channel against plain write and fsync
@@ -120,12 +126,13 @@ impl Workload {
 
     fn measure(self, bench_context: &BenchContext, args: &Args) -> Result<Vec<Row>> {
         match self {
+            Self::KafkaIceberg => lake::against_connect_and_flink(bench_context),
+            Self::Parquet => columns::against_duckdb(bench_context, "parquet"),
+            Self::Orc => columns::against_duckdb(bench_context, "orc"),
             Self::Envelopes => contests::envelopes(bench_context),
             Self::Clicks => contests::clicks(bench_context),
             Self::KafkaHdfs => contests::kafka_to_hdfs(bench_context),
             Self::KafkaHive => contests::kafka_to_hive(bench_context),
-            Self::Parquet => columns::against_duckdb(bench_context, "parquet"),
-            Self::Orc => columns::against_duckdb(bench_context, "orc"),
             Self::Gzip => pipelines::against_gzip(bench_context),
             Self::Channel => pipelines::channel_alone(bench_context),
             Self::Chain => pipelines::chain_of_four(bench_context),
@@ -162,6 +169,8 @@ pub fn run(args: &Args) -> Result<()> {
 
     let bench_context = BenchContext::new(args)?;
     let mut report = Report::new(&bench_context)?;
+    report.resume(&out);
+    let mut failed = Vec::new();
     for workload in workloads {
         let (name, began) = (workload.name(), Instant::now());
         // The harness reports by panicking, and one broken workload should not cost the others.
@@ -169,14 +178,17 @@ pub fn run(args: &Args) -> Result<()> {
         let rows = rows.unwrap_or_else(|_| Err(anyhow!("it panicked")));
         match &rows {
             Ok(_) => eprintln!("{name}: done in {:.0?}", began.elapsed()),
-            Err(why) => eprintln!("{name}: failed: {why:#}"),
+            Err(why) => {
+                eprintln!("{name}: failed: {why:#}");
+                failed.push(name.clone());
+            }
         }
-        report.add(name, rows);
+        report.add(name, args.rounds, rows);
         report.save(&out)?;
     }
     print!("{report}");
     eprintln!("the results are in {}", out.display());
-    let failed = report.failed().join(", ");
+    let failed = failed.join(", ");
     ensure!(failed.is_empty(), "these workloads failed: {failed}");
     Ok(())
 }

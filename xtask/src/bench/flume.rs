@@ -1,16 +1,17 @@
-//! Flume, set up to do its best. It runs only during its own rounds, and is frozen between them.
+//! Flume, set up to do its best.
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use flumewasm_harness::Scratch;
 use flumewasm_harness::flume::Flume;
 use flumewasm_harness::java::Classpath;
-use flumewasm_harness::{Process, Scratch};
 
 use super::events::Input;
-use super::usage::{Cost, TIMEOUT, Vitals};
+use super::jvm::Jvm;
+use super::usage::Cost;
 
 /// The collector with the best throughput, and a heap that grows only as far as it is needed.
 const JVM: [&str; 4] = [
@@ -121,7 +122,7 @@ impl Setup<'_> {
 }
 
 pub struct FlumeAgent<'a> {
-    process: Process,
+    jvm: Jvm,
     home: &'a Scratch,
     delivered: u64,
 }
@@ -135,10 +136,8 @@ impl<'a> FlumeAgent<'a> {
             jvm_options: JVM.map(String::from).into(),
             extra_classpath: services.map(classpath).collect(),
         };
-        let mut process = flume.start(home, "flume.conf", "agent");
-        process.freeze();
         Self {
-            process,
+            jvm: Jvm::frozen("Flume", flume.start(home, "flume.conf", "agent")),
             home,
             delivered: 0,
         }
@@ -147,45 +146,16 @@ impl<'a> FlumeAgent<'a> {
     /// Lets it run until its sink has committed `events` more.
     pub fn deliver(&mut self, events: u64) -> Result<Cost> {
         self.delivered += events;
-        let (before, began) = (Vitals::of(self.process.id())?, Instant::now());
-        self.process.thaw();
-        let mut looks = 0_u32;
-        while self.committed() < self.delivered {
-            std::thread::sleep(Duration::from_millis(5));
-            looks += 1;
-            if looks.is_multiple_of(1000) {
-                self.require_health()?;
-                ensure!(began.elapsed() < TIMEOUT, "Flume is stuck");
-            }
-        }
-        let (wall, after) = (began.elapsed(), Vitals::of(self.process.id())?);
-        self.process.freeze();
-        self.require_health()?;
-        Ok(Cost {
-            wall,
-            cpu: after.cpu - before.cpu,
-            peak_bytes: after.peak_bytes,
-        })
-    }
-
-    fn committed(&self) -> u64 {
-        let count = fs::read_to_string(self.home.path("delivered"));
-        count.ok().and_then(|count| count.parse().ok()).unwrap_or(0)
-    }
-
-    /// Any error spoils a round: the time of a retry would be the set-up's fault, not Flume's.
-    fn require_health(&mut self) -> Result<()> {
-        let log = self.process.log();
-        let trouble = log.lines().skip_while(|line| !line.contains("ERROR"));
-        let trouble = trouble.take(60).collect::<Vec<_>>().join("\n");
-        ensure!(trouble.is_empty(), "Flume had trouble:\n{trouble}");
-        ensure!(self.process.is_running(), "Flume has ended:\n{log}");
-        Ok(())
+        let committed = || {
+            let count = fs::read_to_string(self.home.path("delivered"));
+            count.ok().and_then(|count| count.parse().ok()).unwrap_or(0)
+        };
+        let pause = Duration::from_millis(5);
+        (self.jvm).run_until(pause, |_| Ok(committed() >= self.delivered))
     }
 
     /// Stops it cleanly, which publishes its files.
-    pub fn stop(mut self) {
-        self.process.thaw();
-        self.process.terminate();
+    pub fn stop(self) {
+        self.jvm.stop();
     }
 }

@@ -1,4 +1,6 @@
 //! The figures of a run, as a Markdown table and as JSON.
+//!
+//! A run adds to the results that it finds, if they are of the same binary, machine and scale.
 
 use std::fmt;
 use std::fs;
@@ -6,13 +8,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::bench_context::BenchContext;
 use super::chart;
 use super::usage::{output, proc_field};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub median: f64,
     least: f64,
@@ -69,7 +71,7 @@ pub fn figure(value: f64) -> String {
     digits
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Unit {
     EventsPerSecond,
@@ -104,7 +106,7 @@ impl fmt::Display for Unit {
 }
 
 /// A limit on the median, on its ratio to the other side's, or on the worst round.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Target {
     AtLeastTimes(f64),
@@ -124,29 +126,28 @@ impl fmt::Display for Target {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Comparison {
-    pub with: &'static str,
+    pub with: String,
     #[serde(flatten)]
     pub sample: Sample,
     /// Our median over theirs.
     pub ratio: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Outcome {
     target: Target,
     met: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub what: String,
     pub unit: Unit,
     pub ours: Sample,
     pub compared: Option<Comparison>,
     targets: Vec<Outcome>,
-    #[serde(skip)]
     pub is_charted: bool,
 }
 
@@ -162,10 +163,10 @@ impl Row {
         }
     }
 
-    pub fn against(mut self, with: &'static str, sample: Sample) -> Self {
+    pub fn against(mut self, with: &str, sample: Sample) -> Self {
         let ratio = self.ours.median / sample.median;
         self.compared = Some(Comparison {
-            with,
+            with: with.to_owned(),
             sample,
             ratio,
         });
@@ -208,21 +209,24 @@ impl Row {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Workload {
     name: String,
+    rounds: u32,
     rows: Vec<Row>,
     failure: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Report {
     version: String,
+    /// The binary's CRC-32, which tells builds of one version apart.
+    checksum: u32,
     machine: String,
-    /// The one-minute load average before the run. Figures mean little unless it was near 0.
+    /// The one-minute load average before the run, or the highest of several runs. Figures mean
+    /// little unless it was near 0.
     load: f64,
     scale: f64,
-    rounds: u32,
     workloads: Vec<Workload>,
 }
 
@@ -242,25 +246,38 @@ impl Report {
         let load = fs::read_to_string("/proc/loadavg")?;
         Ok(Self {
             version: output(Command::new(&bench_context.binary).arg("--version"))?,
+            checksum: crc32fast::hash(&fs::read(&bench_context.binary)?),
             machine: format!("{cores} cores of {processor}, {gibibytes:.0} GiB, {disk}"),
             load: load.split(' ').next().unwrap_or_default().parse()?,
             scale: bench_context.scale,
-            rounds: bench_context.rounds,
             workloads: Vec::new(),
         })
     }
 
-    pub fn add(&mut self, name: String, rows: Result<Vec<Row>>) {
-        self.workloads.push(Workload {
-            name,
-            failure: rows.as_ref().err().map(|why| format!("{why:#}")),
-            rows: rows.unwrap_or_default(),
-        });
+    /// Takes over the workloads that were saved in `dir`, if they were measured alike.
+    pub fn resume(&mut self, dir: &Path) {
+        let saved = fs::read(dir.join("results.json")).unwrap_or_default();
+        let conditions = |it: &Self| (it.checksum, it.machine.clone(), it.scale);
+        if let Ok(earlier) = serde_json::from_slice(&saved)
+            && conditions(&earlier) == conditions(self)
+        {
+            self.load = self.load.max(earlier.load);
+            self.workloads = earlier.workloads;
+        }
     }
 
-    pub fn failed(&self) -> Vec<&str> {
-        let failed = self.workloads.iter().filter(|it| it.failure.is_some());
-        failed.map(|workload| workload.name.as_str()).collect()
+    /// Adds a workload, in place of any of that name.
+    pub fn add(&mut self, name: String, rounds: u32, rows: Result<Vec<Row>>) {
+        let new = Workload {
+            name,
+            rounds,
+            failure: rows.as_ref().err().map(|why| format!("{why:#}")),
+            rows: rows.unwrap_or_default(),
+        };
+        match self.workloads.iter_mut().find(|it| it.name == new.name) {
+            Some(earlier) => *earlier = new,
+            None => self.workloads.push(new),
+        }
     }
 
     pub fn save(&self, dir: &Path) -> Result<()> {
@@ -280,17 +297,17 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "{} on {}. Scale: {}. Load average at the start: {}. Rounds: {}; each figure is their \
-             median, with the least and the most.\n",
-            self.version, self.machine, self.scale, self.load, self.rounds
+            "{} on {}. Scale: {}. Load average at the start: {}. Each figure is the median of \
+             its workload's rounds, with the least and the most.\n",
+            self.version, self.machine, self.scale, self.load
         )?;
         writeln!(
             f,
-            "| Workload | Measure | Unit | flumewasm | Compared with | Ratio | Target |\n\
+            "| Workload (rounds) | Measure | Unit | flumewasm | Compared with | Ratio | Target |\n\
              |---|---|---|--:|--:|--:|---|"
         )?;
         for workload in &self.workloads {
-            let (mut name, mut above) = (format!("`{}`", workload.name), "");
+            let (mut name, mut above) = (format!("`{}` ({})", workload.name, workload.rounds), "");
             if workload.failure.is_some() {
                 writeln!(f, "| {name} | **failed** | | | | | |")?;
             }
@@ -332,5 +349,34 @@ mod tests {
             .aiming(Target::AlwaysAtMost(8.0));
         let cells = "s | 4 (1–9) | other: 2 | 2× | ≥ 2×: met; always ≤ 8: **missed**";
         assert_eq!(row.cells(), cells);
+    }
+
+    #[test]
+    fn a_run_adds_to_the_results_of_the_same_binary_only() {
+        let dir = tempfile::tempdir().unwrap();
+        let run = |checksum, workload: &str, seconds| {
+            let mut report = Report {
+                version: String::new(),
+                checksum,
+                machine: String::new(),
+                load: 0.0,
+                scale: 1.0,
+                workloads: Vec::new(),
+            };
+            report.resume(dir.path());
+            let row = Row::new("", Unit::Seconds, Sample::of([seconds]));
+            let row = row.against("other", Sample::of([1.0]));
+            report.add(
+                workload.into(),
+                3,
+                Ok(vec![row.aiming(Target::AtMost(2.0))]),
+            );
+            report.save(dir.path()).unwrap();
+            Vec::from_iter(report.workloads.iter().map(|it| it.rows[0].ours.median))
+        };
+        assert_eq!(run(1, "first", 1.0), [1.0]);
+        assert_eq!(run(1, "second", 2.0), [1.0, 2.0]);
+        assert_eq!(run(1, "first", 3.0), [3.0, 2.0]);
+        assert_eq!(run(2, "second", 4.0), [4.0]);
     }
 }

@@ -126,7 +126,7 @@ impl Iceberg {
     }
 
     /// `properties`, and those with which Java and pyiceberg reach files.
-    fn with_storage(&self, mut properties: Json) -> Json {
+    pub fn with_storage(&self, mut properties: Json) -> Json {
         if let Some(server) = self.0.s3 {
             properties["s3.endpoint"] = json!(server.endpoint());
             properties["s3.path-style-access"] = json!("true");
