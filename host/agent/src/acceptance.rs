@@ -4,21 +4,23 @@
 //!
 //! - A sink records no intent for them. That wait is normally one commit long.
 //! - Those that an earlier run left are not even written, since not every sink has intents.
-//! - Those that another agent turns out to read are *withdrawn*. A sink that holds one is restarted.
+//! - Those that another agent turns out to read are [withdrawn](crate::withdrawal). A sink that
+//!   holds one is restarted.
 //!
 //! Both waits are bounded, so that a channel drains while Kafka is down. The source later counts
 //! what that may have doubled.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flumewasm_channel::Evictor;
-use flumewasm_event::{Event, EventSet, Reading, Taken};
+use flumewasm_event::{Event, EventSet, Reading, Refusal, Taken};
+use parking_lot::MutexGuard;
 
 use crate::meter::Meter;
-use crate::pipeline::{ChannelHandle, SourcePipeline};
+use crate::pipeline::ChannelHandle;
+use crate::withdrawal::Withdrawal;
 
 /// How long an earlier run's events wait: a session for the group to move on, and a claim.
 const INHERITED_WAIT: Duration = Duration::from_secs(120);
@@ -45,6 +47,8 @@ pub(crate) struct Acceptance {
     inherited_until: Option<Instant>,
     /// Whether intents have stopped waiting, until the group next accepts something.
     pub has_lapsed: bool,
+    /// The streams of which nothing submitted is in doubt any longer, until their floors say so.
+    concluded: BTreeSet<String>,
     /// By channel, since a source's channels share their event numbers.
     withdrawn: BTreeMap<String, EventSet>,
 }
@@ -62,7 +66,7 @@ impl Acceptance {
     }
 
     /// Comes before a reading is appended, since a sink may take its events at once.
-    pub fn begin_append(&mut self, next_number: u64) {
+    fn begin_append(&mut self, next_number: u64) {
         self.appending = Some(next_number);
     }
 
@@ -85,8 +89,12 @@ impl Acceptance {
         }
     }
 
+    /// The highest `offset` stands for all that was submitted, as when a stream is taken up.
     pub fn accept(&mut self, stream: &str, offset: u64) {
         self.has_lapsed = false;
+        if offset == u64::MAX {
+            self.concluded.insert(stream.into());
+        }
         if let Some(readings) = self.readings.get_mut(stream) {
             readings.retain(|&(_, end)| end > offset);
         }
@@ -97,6 +105,10 @@ impl Acceptance {
         {
             self.inherited.remove(stream);
         }
+    }
+
+    pub fn note_withdrawn(&mut self, channel: &str, events: EventSet) {
+        *self.withdrawn.entry(channel.into()).or_default() |= events;
     }
 
     fn holds_back_intent(&self, last_event: u64) -> bool {
@@ -118,103 +130,27 @@ fn is_among(offsets: &BTreeMap<String, Range<u64>>, event: Event<'_>) -> bool {
     (offsets.get(event.stream())).is_some_and(|it| it.contains(&event.origin().offset))
 }
 
-/// Finds the events at some offsets, where each stream has last passed them. A backlog may have
-/// earlier events with the same offsets, as from before a topic was created again. Those stay.
-struct LastRuns<'a> {
-    offsets: &'a BTreeMap<String, Range<u64>>,
-    /// By stream, its latest offset, and how often that has gone back.
-    runs: BTreeMap<&'a str, (u64, u64)>,
-    /// The stream, offset and run of each event that was at one of the offsets.
-    matches: Vec<(&'a str, u64, u64)>,
-}
-
-impl<'a> LastRuns<'a> {
-    fn new(offsets: &'a BTreeMap<String, Range<u64>>) -> Self {
-        Self {
-            offsets,
-            runs: BTreeMap::new(),
-            matches: Vec::new(),
-        }
+/// Comes before each reading of a source that waits for its group.
+pub(crate) fn begin_append(withdrawal: Withdrawal<'_>) -> Result<(), Refusal> {
+    let next_number = withdrawal.log().next_number();
+    let mut state = withdrawal.source.lock();
+    if !state.acceptance.concluded.is_empty() {
+        let streams = state.acceptance.concluded.clone();
+        MutexGuard::unlocked(&mut state, || withdrawal.raise_floors(&streams))?;
+        (state.acceptance.concluded).retain(|it| !streams.contains(it));
     }
-
-    /// Takes a channel's events in order. Returns whether this one is at one of the offsets.
-    fn add(&mut self, event: Event<'_>) -> bool {
-        let Some((stream, wanted)) = self.offsets.get_key_value(event.stream()) else {
-            return false;
-        };
-        let ((latest, run), offset) = (self.runs.entry(stream).or_default(), event.origin().offset);
-        *run += u64::from(offset < *latest);
-        *latest = offset;
-        let is_match = wanted.contains(&offset);
-        self.matches
-            .extend(is_match.then_some((&**stream, offset, *run)));
-        is_match
-    }
-
-    /// Given the numbers of all that matched, returns those of the last runs, with their origins.
-    fn chosen(self, matched: &EventSet) -> Vec<(u64, &'a str, u64)> {
-        let all = matched.iter().zip(self.matches);
-        let last = all.filter(|(_, (stream, _, run))| self.runs[stream].1 == *run);
-        last.map(|(number, (stream, offset, _))| (number, stream, offset))
-            .collect()
-    }
-}
-
-/// Takes a source's events at these offsets out of its channels. Returns at how many offsets of
-/// each stream there were any.
-pub(crate) fn withdraw(
-    pipeline: &SourcePipeline,
-    offsets: &BTreeMap<String, Range<u64>>,
-) -> anyhow::Result<BTreeMap<String, u64>> {
-    let mut found = BTreeMap::<String, EventSet>::new();
-    for handle in pipeline.channels.iter().filter(|_| !offsets.is_empty()) {
-        // Events do not say which source they came from, and another may read a topic of this name.
-        if has_twin(handle, &pipeline.meter, offsets) {
-            continue;
-        }
-        let (evictor, mut origins) = (
-            Evictor::new(&handle.log, &handle.name),
-            LastRuns::new(offsets),
-        );
-        let matched = evictor.filter(evictor.waiting(), |event| origins.add(event))?;
-        let chosen = origins.chosen(&matched);
-        let events = chosen.iter().map(|&(number, ..)| number).collect();
-        let discarded = evictor.discard(&events)?;
-        for (_, stream, offset) in chosen.into_iter().filter(|it| discarded.contains(it.0)) {
-            found.entry(stream.to_owned()).or_default().insert(offset);
-        }
-        let withdrawn = &mut pipeline.meter.lock().acceptance.withdrawn;
-        *withdrawn.entry(handle.name.clone()).or_default() |= discarded;
-    }
-    let counted = found.into_iter().map(|(stream, it)| (stream, it.len()));
-    Ok(counted.collect())
-}
-
-/// Whether another source of the channel has a position in one of these streams.
-fn has_twin(
-    handle: &ChannelHandle,
-    source: &Meter,
-    streams: &BTreeMap<String, Range<u64>>,
-) -> bool {
-    let others = sources(handle)
-        .into_iter()
-        .filter(|it| it.name != source.name);
-    let mut theirs = others.flat_map(|it| handle.log.positions(&it.name).into_keys());
-    theirs.any(|stream| streams.contains_key(&stream))
-}
-
-fn sources(handle: &ChannelHandle) -> Vec<Arc<Meter>> {
-    handle.wiring.read().sources.clone()
+    state.acceptance.begin_append(next_number);
+    Ok(())
 }
 
 /// Whether an earlier run's events are still in doubt.
 pub(crate) fn has_inherited(handle: &ChannelHandle) -> bool {
-    (sources(handle).iter()).any(|it| it.lock().acceptance.has_inherited())
+    (handle.sources().iter()).any(|it| it.lock().acceptance.has_inherited())
 }
 
 /// Whether a batch must go back to its channel, because it has such an event or a withdrawn one.
 pub(crate) fn holds_back(handle: &ChannelHandle, taken: &Taken) -> bool {
-    sources(handle).iter().any(|source| {
+    handle.sources().iter().any(|source| {
         let it = &source.lock().acceptance;
         it.has_inherited()
             && taken
@@ -228,7 +164,7 @@ pub(crate) fn holds_back(handle: &ChannelHandle, taken: &Taken) -> bool {
 
 /// Waits until an intent may name the events up to this number.
 pub(crate) fn await_accepted(handle: &ChannelHandle, last_event: u64) {
-    for source in sources(handle) {
+    for source in handle.sources() {
         let mut pauses = 0;
         while source.lock().acceptance.holds_back_intent(last_event) {
             pauses += 1;
@@ -245,7 +181,7 @@ pub(crate) fn withdrawn_among(handle: &ChannelHandle, events: &EventSet) -> Even
             .acceptance
             .withdrawn_among(&handle.name, || events.clone())
     };
-    sources(handle).iter().fold(EventSet::new(), add)
+    handle.sources().iter().fold(EventSet::new(), add)
 }
 
 #[cfg(test)]
@@ -286,33 +222,6 @@ mod tests {
         acceptance.begin_append(40);
         acceptance.end_append(None);
         assert_eq!(first_held(&acceptance), None);
-    }
-
-    #[test]
-    fn events_from_before_a_streams_offsets_went_back_are_not_withdrawn() {
-        let offsets = [("a".to_owned(), 5..7), ("b".to_owned(), 5..7)].into();
-        let mut batch = flumewasm_event::Batch::new();
-        for (name, offset) in [
-            ("a", 5),
-            ("b", 6),
-            ("a", 6),
-            ("a", 4),
-            ("a", 5),
-            ("a", 5),
-            ("c", 5),
-        ] {
-            let stream = batch.stream(name);
-            batch.push(Origin { stream, offset }, b"");
-        }
-        let mut runs = LastRuns::new(&offsets);
-        let matched = (0..)
-            .zip(batch.iter())
-            .filter(|(_, event)| runs.add(*event));
-        let matched = matched.map(|(number, _)| number).collect();
-        assert_eq!(
-            runs.chosen(&matched),
-            [(1, "b", 6), (4, "a", 5), (5, "a", 5)]
-        );
     }
 
     #[test]

@@ -43,6 +43,7 @@ mod store;
 mod stretch;
 pub mod tap;
 mod topology;
+mod withdrawal;
 mod worker;
 
 pub use agent::{Agent, Loader, Options, Reloaded};

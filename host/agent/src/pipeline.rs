@@ -17,6 +17,7 @@ use crate::meter::Meter;
 use crate::route::Router;
 use crate::status::Totals;
 use crate::tap::Taps;
+use crate::withdrawal::Withdrawal;
 
 /// How long a stop waits for the search for events that make a plugin loop. The limit leaves a
 /// source time to store its batch as dead letters before the stop gives up on its thread.
@@ -73,6 +74,10 @@ impl ChannelHandle {
     pub fn stats(&self) -> Stats {
         let direct = self.direct.as_ref().map(|stats| stats.lock().clone());
         direct.unwrap_or_else(|| self.log.stats(&self.name))
+    }
+
+    pub fn sources(&self) -> Vec<Arc<Meter>> {
+        self.wiring.read().sources.clone()
     }
 
     fn await_room(&self, admission: Admission) -> Result<(), String> {
@@ -224,6 +229,13 @@ impl SourcePipeline {
             .filter(|(_, required)| !required);
         Writer::new(&self.channels[0].log, &self.meter.name)
             .with_optional(optional.map(|(handle, _)| handle.name.clone()).collect())
+    }
+
+    pub fn withdrawal(&self) -> Withdrawal<'_> {
+        Withdrawal {
+            source: &self.meter,
+            channels: &self.channels,
+        }
     }
 
     /// Says why no event can pass until an operator acts. With `--once` that ends the run.

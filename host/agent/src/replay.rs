@@ -22,6 +22,7 @@ use crate::data_dir::DataDir;
 use crate::pipeline::{ChannelHandle, Replays};
 use crate::running::Running;
 use crate::store::Store;
+use crate::withdrawal::spare_replayed;
 
 const QUEUED: &str = "replays.v1.json";
 
@@ -247,11 +248,15 @@ impl Replay {
                     retire: retired_by(&pipeline.channels[0].log),
                     unrepaired,
                 };
-                let (ticket, letters) =
-                    pipeline.submit(&writer, &reading, Some(replays), TIMEOUT)?;
-                writer.await_stored(ticket)?;
-                refused_again = letters;
-                &pipeline.channels[0].log
+                let log = &pipeline.channels[0].log;
+                let accepted = accepted_offsets(running, log);
+                refused_again = spare_replayed(log, &reading.batch, &accepted, || {
+                    let (ticket, letters) =
+                        pipeline.submit(&writer, &reading, Some(replays), TIMEOUT)?;
+                    writer.await_stored(ticket)?;
+                    Ok(letters)
+                })?;
+                log
             }
             Stage::Sink { channel, .. } | Stage::Channel(channel) => {
                 let handle = snapshot
@@ -267,7 +272,10 @@ impl Replay {
                     retire: retired_by(&handle.log),
                 };
                 let writer = Writer::new(&handle.log, "");
-                writer.await_stored(writer.append(record, Storage::OnDisk)?)?;
+                let accepted = accepted_offsets(running, &handle.log);
+                spare_replayed(&handle.log, &batch, &accepted, || {
+                    Ok(writer.await_stored(writer.append(record, Storage::OnDisk)?)?)
+                })?;
                 &handle.log
             }
         };
@@ -318,6 +326,21 @@ impl Replay {
         }
         Ok((events, failed))
     }
+}
+
+/// For each stream of a log's sources that read in a group, the offset that the group is known to
+/// have.
+fn accepted_offsets(running: &Running, log: &Log) -> BTreeMap<String, u64> {
+    let mut accepted = BTreeMap::new();
+    for (name, source) in &running.snapshot.topology.sources {
+        if source.settings.profile().commits_to_group {
+            for (stream, position) in log.positions(name) {
+                let unaccepted = source.settings.unaccepted(&position);
+                accepted.insert(stream, unaccepted.map_or(position.offset, |it| it.start));
+            }
+        }
+    }
+    accepted
 }
 
 /// The letters are from before the channel was direct.

@@ -120,8 +120,7 @@ impl SourceContext for Run {
     fn submit(&self, reading: &Reading, timeout: Duration) -> Result<Ticket, Refusal> {
         let meter = &self.pipeline.meter;
         if self.awaits_acceptance() {
-            let next_number = self.pipeline.channels[0].log.next_number();
-            meter.lock().acceptance.begin_append(next_number);
+            acceptance::begin_append(self.pipeline.withdrawal())?;
         }
         let submitted = match &self.direct {
             Some(direct) => (direct.await_room(timeout))
@@ -215,7 +214,7 @@ impl SourceContext for Run {
         &self,
         offsets: &BTreeMap<String, Range<u64>>,
     ) -> Result<BTreeMap<String, u64>, Error> {
-        acceptance::withdraw(&self.pipeline, offsets).retryable(Scope::Destination)
+        (self.pipeline.withdrawal().withdraw(offsets)).retryable(Scope::Destination)
     }
 
     fn drain(&self, timeout: Duration) -> bool {
