@@ -134,6 +134,13 @@ impl Steps {
             Step::Load(address) => self.on_shelf(address, deadline, |shelf| {
                 load::<SharedIntent>(shelf, &address.intent_file()).map(Answer::Loaded)
             })?,
+            Step::Mark(address) => self.on_shelf(address, deadline, |shelf| {
+                shelf.put(&address.mark_file(), b"")?;
+                Ok(Answer::Done)
+            })?,
+            Step::FindMark(address) => self.on_shelf(address, deadline, |shelf| {
+                Ok(Answer::Marked(shelf.get(&address.mark_file())?.is_some()))
+            })?,
             Step::Record(address, verdict) => self.on_shelf(address, deadline, |shelf| {
                 shelf.put(&address.verdict_file(verdict), b"")?;
                 Ok(Answer::Done)

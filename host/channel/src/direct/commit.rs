@@ -1,9 +1,11 @@
 //! The way of one intent, for the agent that seals it and for each that inherits a stream of it.
 //!
 //! ```text
-//! its agent:  Sealing → Storing → Deciding ──┐
-//!                                            ├→ Publishing → Verifying → Recording → Moving → (Removing)
-//! an heir:    Loading → Comparing → Consulting
+//! its agent:  Sealing → Storing → Deciding → Announcing ─┐
+//!                                                        ├→ Publishing → Verifying → Recording
+//! an heir:    Loading → Comparing ──────→ Consulting ────┘                               ↓
+//!                        ↓     ↑              ↓                          (Removing) ← Moving
+//!                        Marking           Searching
 //! ```
 //!
 //! An heir goes straight to `Moving` if the intent has a verdict, was never decided or is gone.
@@ -11,7 +13,7 @@
 
 use flumewasm_event::GroupOffset;
 
-use super::intent::extent;
+use super::intent::{Evidence, announced, extent};
 use super::step::Progress;
 use super::{Address, Answer, Contents, SharedIntent, Spans, Step, Verdict};
 
@@ -39,11 +41,21 @@ enum State {
     Sealing,
     Storing(SharedIntent),
     Deciding(Contents),
+    /// Tells every stream that all bear the name, so that any one of them can show it.
+    Announcing(Contents),
     Loading,
     /// The group is asked before the shelf: a name that has gone by then left a verdict behind.
-    Comparing(SharedIntent),
-    /// With the contents only if every stream bore the name.
+    Comparing {
+        intent: SharedIntent,
+        is_marked: bool,
+    },
+    /// Leaves word for the heir of a stream that was not told. The group is then asked again, so
+    /// that whoever finds the decision erased later also finds the mark.
+    Marking(SharedIntent),
+    /// With the contents only if the group showed the intent to be decided.
     Consulting(Option<Contents>),
+    /// Looks for the mark of an heir that may have begun to publish.
+    Searching,
     Publishing(Contents),
     /// Once another agent has found the intent broken and read on, its later commits can make a
     /// part look published.
@@ -108,8 +120,13 @@ impl Commit {
             State::Deciding(_) | State::Confirming => {
                 self.commit(|start, _| (start, Some(self.name.clone())))
             }
+            State::Announcing(_) => self.commit(|start, _| (start, Some(announced(&self.name)))),
             State::Loading => Step::Load(address),
-            State::Comparing(intent) => Step::Fetch(intent.streams.keys().cloned().collect()),
+            State::Comparing { intent, .. } => {
+                Step::Fetch(intent.streams.keys().cloned().collect())
+            }
+            State::Marking(_) => Step::Mark(address),
+            State::Searching => Step::FindMark(address),
             State::Consulting(_) | State::Verifying => Step::Consult(address),
             State::Publishing(contents) => Step::Publish(address, contents),
             State::Recording(verdict) => Step::Record(address, *verdict),
@@ -144,27 +161,43 @@ impl Commit {
                 State::Storing(SharedIntent { streams, contents })
             }
             (State::Storing(intent), Answer::Done) => State::Deciding(intent.contents),
-            (State::Deciding(contents), Answer::Done) => State::Publishing(contents),
+            (State::Deciding(contents), Answer::Done) => State::Announcing(contents),
+            (State::Announcing(contents), Answer::Done) => {
+                self.name = announced(&self.name);
+                State::Publishing(contents)
+            }
 
             (State::Loading, Answer::Loaded(Some(intent))) => {
                 for (stream, span) in &mut self.spans {
                     span.end = intent.streams.get(stream).map_or(span.start, |it| it.end);
                 }
                 self.extent = extent(&self.spans);
-                State::Comparing(intent)
+                let is_marked = false;
+                State::Comparing { intent, is_marked }
             }
             (State::Loading, Answer::Loaded(None)) => Verdict::Broken.into(),
-            (State::Comparing(intent), Answer::Fetched(offsets)) => {
-                // Each had an offset when it was claimed. One that has none has been deleted.
-                let is_decided = self.address.bearers(&offsets) == offsets.len().max(1);
-                State::Consulting(is_decided.then_some(intent.contents))
+            (State::Comparing { intent, is_marked }, Answer::Fetched(offsets)) => {
+                match self.address.evidence(&intent.streams, &offsets) {
+                    Evidence::Lacking => State::Consulting(None),
+                    Evidence::Fragile if !is_marked => State::Marking(intent),
+                    Evidence::Fragile | Evidence::Lasting => {
+                        State::Consulting(Some(intent.contents))
+                    }
+                }
+            }
+            (State::Marking(intent), Answer::Done) => {
+                let is_marked = true;
+                State::Comparing { intent, is_marked }
             }
             (State::Consulting(_) | State::Verifying, Answer::Consulted(Some(verdict))) => {
                 verdict.into()
             }
             (State::Consulting(decided), Answer::Consulted(None)) => {
-                decided.map_or(State::Moving(Fate::Undecided), State::Publishing)
+                decided.map_or(State::Searching, State::Publishing)
             }
+            (State::Searching, Answer::Marked(false)) => State::Moving(Fate::Undecided),
+            // Another heir may have looked before the mark was there, and be reading again.
+            (State::Searching, Answer::Marked(true)) => State::Recording(Verdict::Broken),
 
             (State::Publishing(_), Answer::Published(Verdict::Published)) => State::Verifying,
             (State::Publishing(_), Answer::Published(verdict)) => State::Recording(verdict),

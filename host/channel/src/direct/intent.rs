@@ -55,6 +55,25 @@ pub enum Verdict {
     Broken,
 }
 
+/// What the group shows of an intent's decision. A stream forgets a name when its topic is deleted,
+/// and may then get an offset again in a new topic of that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Evidence {
+    /// It was never decided, is done with, or has lost all the streams that showed it.
+    Lacking,
+    /// It is decided, but some stream that bears its name could not show that alone.
+    Fragile,
+    /// Each stream that bears its name says that it is decided.
+    Lasting,
+}
+
+const DECIDED: &str = "decided ";
+
+/// The form of an intent's name which says that all its streams have borne it.
+pub(super) fn announced(name: &str) -> String {
+    format!("{DECIDED}{name}")
+}
+
 /// Where an intent lies. The shelf is part of it, since an heir may have other settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -69,6 +88,10 @@ impl Address {
         format!("{}.intent", self.name)
     }
 
+    pub fn mark_file(&self) -> String {
+        format!("{}.begun", self.name)
+    }
+
     pub fn verdict_file(&self, verdict: Verdict) -> String {
         match verdict {
             Verdict::Published => format!("{}.published", self.name),
@@ -81,21 +104,30 @@ impl Address {
         format!("{extent} {} {}", self.name, self.shelf)
     }
 
-    /// Undoes [`with_extent`](Self::with_extent). Other text gives an address at which nothing lies.
+    /// Undoes [`with_extent`](Self::with_extent) and [`announced`]. Other text gives an address at
+    /// which nothing lies.
     pub(super) fn parse(text: &str) -> (Self, u64) {
-        let mut words = text.splitn(3, ' ');
+        let mut words = text.strip_prefix(DECIDED).unwrap_or(text).splitn(3, ' ');
         let mut word = || words.next().unwrap_or_default();
         let (extent, mut name, shelf) = (word().parse(), word().to_owned(), word().to_owned());
         name.retain(|it| it.is_ascii_alphanumeric() || matches!(it, '-' | '.'));
         (Self { shelf, name }, extent.unwrap_or(0))
     }
 
-    /// How many of these streams bear its name.
-    pub(super) fn bearers(&self, offsets: &GroupOffsets) -> usize {
+    /// Its name, from each of these streams that bears it.
+    pub(super) fn names<'a>(&self, offsets: &'a GroupOffsets) -> Vec<&'a str> {
         let names = offsets.values().filter_map(|it| it.intent.as_deref());
-        names
-            .filter(|name| Self::parse(name).0.name == self.name)
-            .count()
+        Vec::from_iter(names.filter(|name| Self::parse(name).0.name == self.name))
+    }
+
+    /// `offsets` is what the group has of the intent's `streams`.
+    pub(super) fn evidence(&self, streams: &Spans, offsets: &GroupOffsets) -> Evidence {
+        let names = self.names(offsets);
+        match names.iter().filter(|it| it.starts_with(DECIDED)).count() {
+            0 if names.len() < streams.len().max(1) => Evidence::Lacking,
+            told if told < names.len() => Evidence::Fragile,
+            _ => Evidence::Lasting,
+        }
     }
 }
 

@@ -7,7 +7,10 @@
 //! - An intent is *decided* once every one of its streams bears its name. Nothing is published
 //!   before that, and a decided span is never read again.
 //! - A name is taken off a stream of a decided intent only after its [`Verdict`] is on the shelf.
-//!   So an heir that finds neither all the names nor a verdict knows that it was never decided.
+//! - A stream also loses the name if its topic is deleted. So nothing is published until either each
+//!   stream that bears the name has been told of the decision, or the shelf has a *mark*.
+//! - Hence an heir that finds no decision in the group, no verdict and no mark knows that nothing
+//!   was published. With only a mark it cannot know, and counts what it reads again.
 //! - A stream is claimed only once it bears no name.
 //! - A *term* lasts from an agent's first claim until it gives up any stream. All its intents
 //!   include one stream, its *anchor*. So whoever has claimed that stream since knows that the term

@@ -20,6 +20,10 @@ pub enum Step<'a> {
     /// that was left to a frozen agent could take the number of a later one. Only the parts that
     /// must follow a failed one are left, as every agent leaves them.
     Publish(&'a Address, &'a Contents),
+    /// Note on the shelf that an heir may publish the intent.
+    Mark(&'a Address),
+    /// Look for that note: [`Answer::Marked`].
+    FindMark(&'a Address),
     Record(&'a Address, Verdict),
     /// Look for a verdict: [`Answer::Consulted`]. Of two, `Published` is the one that counts.
     Consult(&'a Address),
@@ -45,6 +49,7 @@ pub enum Answer {
     Loaded(Option<SharedIntent>),
     Fetched(GroupOffsets),
     Committed(Committed),
+    Marked(bool),
     Published(Verdict),
     Consulted(Option<Verdict>),
     Listed(Vec<String>),

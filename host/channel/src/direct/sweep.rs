@@ -85,10 +85,14 @@ impl Sweep {
             }),
             (State::Comparing(leftover, intent), Answer::Fetched(offsets)) => {
                 let published = leftover.address.verdict_file(Verdict::Published);
-                if leftover.address.bearers(&offsets) > 0 {
+                let is_published = leftover.files.contains(&published);
+                if !leftover.address.names(&offsets).is_empty() {
                     self.is_complete = false;
+                    if !is_published {
+                        self.spare_term_of(&leftover.address);
+                    }
                     None
-                } else if leftover.files.contains(&published) {
+                } else if is_published {
                     Some(State::Removing(leftover.files))
                 } else {
                     Some(State::Discarding(leftover, intent.contents.parts))
@@ -102,6 +106,13 @@ impl Sweep {
             Some(state) => Progress::Next(Self { state, ..self }),
             None => Progress::Ended(self.is_complete),
         }
+    }
+
+    /// The sinks would take an unpublished intent's files for leftovers. It can outlast the claim of
+    /// its anchor, if the anchor's topic was created again.
+    fn spare_term_of(&mut self, intent: &Address) {
+        let spared = intent.name.split('.').next().unwrap_or_default();
+        (self.chores).retain(|it| !matches!(it, State::Adopting { term, .. } if term == spared));
     }
 
     fn plan(&self, mut files: Vec<String>) -> Vec<State> {
@@ -131,8 +142,8 @@ impl Sweep {
             State::Loading(Leftover { address, files })
         };
         let adopt = |(term, files)| State::Adopting { term, files };
-        (intents.into_iter().map(load))
-            .chain(notes.into_iter().map(adopt))
+        (notes.into_iter().map(adopt))
+            .chain(intents.into_iter().map(load))
             .collect()
     }
 }

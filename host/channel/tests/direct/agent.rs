@@ -27,6 +27,8 @@ pub enum Fault {
     Revocation,
     FileVanishes,
     IntentVanishes,
+    /// One stream's topic is deleted and created again, and its reader is expelled or dies.
+    TopicRecreated,
 }
 
 impl Fault {
@@ -41,11 +43,14 @@ impl Fault {
     ];
 }
 
-/// Every call that the protocol asks for.
+/// The calls that the protocol needs against those faults.
 pub const STEPS: [&str; 16] = [
     "seal", "store", "decide", "publish", "record", "move", "remove", "inherit", "load", "compare",
     "consult", "list", "confirm", "adopt", "check", "discard",
 ];
+
+/// The calls that matter only when a topic is deleted.
+pub const STEPS_FOR_DELETION: [&str; 3] = ["announce", "mark", "search"];
 
 /// What can be left out, to show that it is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +94,9 @@ struct Work {
     is_sweep_due: bool,
     /// Whether the task under way inherits streams.
     is_inheriting: bool,
+    /// Whether the last call was one that comes before a comparison, or before an announcement.
     has_loaded: bool,
+    has_decided: bool,
 }
 
 pub struct Agent {
@@ -152,10 +159,13 @@ impl Agent {
             Some(Step::Fetch(_)) if work.has_loaded => "compare",
             Some(Step::Fetch(_)) => "inherit",
             Some(Step::Commit(_)) if protocol.is_sweeping() => "confirm",
-            Some(Step::Commit(offsets)) if offsets.values().any(|it| it.intent.is_some()) => {
-                "decide"
-            }
-            Some(Step::Commit(_)) => "move",
+            Some(Step::Commit(offsets)) => match offsets.into_values().find_map(|it| it.intent) {
+                Some(name) if name.starts_with("decided") && work.has_decided => "announce",
+                Some(_) => "decide",
+                None => "move",
+            },
+            Some(Step::Mark(_)) => "mark",
+            Some(Step::FindMark(_)) => "search",
             Some(Step::Publish(..)) => "publish",
             Some(Step::Record(..)) => "record",
             Some(Step::Consult(_)) => "consult",
@@ -182,7 +192,10 @@ impl Agent {
         let Some(answer) = answer else {
             return self.work.protocol.put_off_sweep();
         };
-        self.work.has_loaded = matches!(answer, Answer::Loaded(Some(_)));
+        self.work.has_loaded = call == "mark" || matches!(answer, Answer::Loaded(Some(_)));
+        if !matches!(answer, Answer::Committed(Committed::Refused)) {
+            self.work.has_decided = call == "decide";
+        }
         if let Some(notice) = self.work.protocol.answer(answer) {
             self.heed(notice, world);
         }
@@ -254,7 +267,7 @@ impl Agent {
     fn read(&mut self, stream: &str, world: &mut World) {
         let (work, destination) = (&mut self.work, &mut world.destination);
         let next = work.next.get_mut(stream).unwrap();
-        let event = format!("{stream}@{next}");
+        let event = world.group.record(stream, *next);
         *next += 1;
         work.protocol.read(stream, *next);
         let place = world.dice.usize(..=PLACES);
@@ -319,6 +332,13 @@ impl Agent {
                 let verdict = [Verdict::Published, Verdict::Broken][usize::from(is_broken)];
                 return Some(Answer::Published(verdict));
             }
+            Step::Mark(address) => {
+                destination.shelf.insert(address.mark_file(), None);
+            }
+            Step::FindMark(address) => {
+                let is_there = destination.shelf.contains_key(&address.mark_file());
+                return Some(Answer::Marked(is_there));
+            }
             Step::Record(address, verdict) => {
                 (destination.shelf).insert(address.verdict_file(verdict), None);
             }
@@ -369,6 +389,7 @@ impl Agent {
             Step::Commit(_) => Answer::Committed(Committed::Accepted),
             Step::Publish(..) => Answer::Published(Verdict::Published),
             Step::Consult(_) => Answer::Consulted(None),
+            Step::FindMark(_) => Answer::Marked(false),
             Step::List => Answer::Listed(Vec::new()),
             _ => Answer::Done,
         }

@@ -52,6 +52,8 @@ pub struct Fleet {
     silent: Vec<Member>,
     turn: u64,
     chosen: (u64, Fault),
+    /// The chosen fault also strikes the first call of this name.
+    aim: Option<&'static str>,
     /// The calls at which each fault has struck.
     pub struck: BTreeSet<(&'static str, Fault)>,
     turns: Vec<(Member, &'static str, Option<Fault>)>,
@@ -73,13 +75,25 @@ impl Fleet {
             silent: Vec::new(),
             turn: 0,
             chosen: (turn, fault),
+            aim: None,
             struck: BTreeSet::new(),
             turns: Vec::new(),
         }
     }
 
+    pub fn aimed(seed: u64, call: &'static str, fault: Fault) -> Self {
+        Self {
+            aim: Some(call),
+            ..Self::new(seed, seed % TROUBLED_TURNS, fault)
+        }
+    }
+
     pub fn omit(&mut self, safeguard: Safeguard) {
         self.world.omitted = Some(safeguard);
+    }
+
+    pub fn has_called(&self, call: &str) -> bool {
+        self.turns.iter().any(|it| it.1 == call)
     }
 
     pub fn history(&self) -> String {
@@ -97,10 +111,12 @@ impl Fleet {
         is_stuck |= !self.settle();
 
         let visible = self.world.destination.visible();
-        let distinct = BTreeSet::from_iter(&visible).len() as u64;
+        let (group, distinct) = (&self.world.group, BTreeSet::from_iter(visible.clone()));
+        let records = |stream| (0..RECORDS).map(move |offset| group.record(stream, offset));
+        let records = STREAMS.into_iter().flat_map(records);
         Audit {
-            lost: STREAMS.len() as u64 * RECORDS - distinct,
-            doubled: visible.len() as u64 - distinct,
+            lost: records.filter(|it| !distinct.contains(&**it)).count() as u64,
+            doubled: (visible.len() - distinct.len()) as u64,
             possibly_doubled: self.world.possibly_doubled,
             leftovers: self.world.destination.leftovers(),
             is_stuck,
@@ -160,6 +176,8 @@ impl Fleet {
             agent.poll(&mut self.world);
         }
         let call = agent.next_call();
+        let aimed = self.aim.take_if(|it| *it == call && turn < TROUBLED_TURNS);
+        let fault = aimed.map(|_| self.chosen.1).or(fault);
         self.turns.push((agent.member, call, fault));
         self.struck.extend(fault.map(|fault| (call, fault)));
         self.strike(index, fault);
@@ -189,6 +207,16 @@ impl Fleet {
             Some(Fault::IntentVanishes) => {
                 world.destination.shelf.retain(|_, intent| intent.is_none());
                 self.crash(index);
+            }
+            Some(Fault::TopicRecreated) => {
+                let stream = STREAMS[world.dice.usize(..STREAMS.len())];
+                world.group.recreate(stream);
+                if let Some(&reader) = world.group.owners.get(stream) {
+                    world.group.expel(reader);
+                }
+                if world.dice.bool() {
+                    self.crash(index);
+                }
             }
             Some(Fault::PartialCommit) => {
                 agent.take_turn(world, fault);

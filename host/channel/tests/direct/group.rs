@@ -18,6 +18,8 @@ pub struct Group {
     pub owners: BTreeMap<&'static str, Member>,
     /// Commits that their senders have given up on, and that are still on their way.
     pub delayed: Vec<(Member, GroupOffsets)>,
+    /// Each stream, as often as its topic was created again.
+    recreated: Vec<&'static str>,
     joins: Member,
 }
 
@@ -36,6 +38,21 @@ impl Group {
     pub fn streams_of(&self, member: Member) -> Vec<String> {
         let owned = self.owners.iter().filter(|(_, owner)| **owner == member);
         owned.map(|(stream, _)| stream.to_string()).collect()
+    }
+
+    /// The stream gets new records, and the group forgets its offset.
+    pub fn recreate(&mut self, stream: &'static str) {
+        self.recreated.push(stream);
+        self.offsets.remove(stream);
+        for (_, offsets) in &mut self.delayed {
+            offsets.remove(stream);
+        }
+    }
+
+    /// The text of the record that is at an offset now.
+    pub fn record(&self, stream: &str, offset: u64) -> String {
+        let generation = self.recreated.iter().filter(|it| **it == stream).count();
+        format!("{stream}#{generation}@{offset}")
     }
 
     pub fn fetch(&self, streams: &[String]) -> GroupOffsets {

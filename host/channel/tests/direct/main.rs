@@ -7,6 +7,8 @@ mod destination;
 mod fleet;
 mod group;
 
+use std::collections::BTreeSet;
+
 use flumewasm_channel::direct::{Answer, Contents, Notice, Protocol, SharedIntent, Step, Verdict};
 use flumewasm_event::{Committed, GroupOffset, GroupOffsets};
 
@@ -25,14 +27,18 @@ fn runs(faults: &[Fault], seeds: u64) -> impl Iterator<Item = Fleet> {
 
 #[test]
 fn a_crash_a_freeze_or_a_lost_reply_at_any_step_lands_each_event_once() {
-    let mut struck = std::collections::BTreeSet::new();
-    for mut fleet in runs(&Fault::ALL, seeds()) {
+    let struck = |mut fleet: Fleet| {
         assert_eq!(fleet.run(), Audit::default(), "{}", fleet.history());
-        struck.append(&mut fleet.struck);
-    }
-    for step in agent::STEPS {
+        fleet.struck
+    };
+    let by_turn = BTreeSet::from_iter(runs(&Fault::ALL, seeds()).flat_map(struck));
+    // Some steps are too rare for those schedules to meet them with every fault.
+    for step in agent::STEPS.into_iter().chain(agent::STEPS_FOR_DELETION) {
         for fault in [Fault::Crash, Fault::Freeze, Fault::LostReply] {
-            assert!(struck.contains(&(step, fault)), "no {fault:?} at {step}");
+            let mut aimed = (0..500).flat_map(|seed| struck(Fleet::aimed(seed, step, fault)));
+            let was_struck =
+                by_turn.contains(&(step, fault)) || aimed.any(|it| it == (step, fault));
+            assert!(was_struck, "no {fault:?} at {step}");
         }
     }
 }
@@ -67,9 +73,36 @@ fn a_sealed_file_or_an_intent_that_vanishes_loses_nothing_and_what_doubles_is_co
     assert!(has_doubled);
 }
 
+#[test]
+fn a_topic_that_is_created_again_doubles_nothing_uncounted_and_nothing_that_was_announced() {
+    // Few schedules have the topic deleted at just the wrong moment.
+    for mut fleet in runs(&[Fault::TopicRecreated], 4 * seeds()) {
+        let audit = fleet.run();
+        let mut allowed = Audit::default();
+        if fleet.has_called("mark") {
+            allowed.possibly_doubled = audit.possibly_doubled;
+            allowed.doubled = audit.doubled.min(audit.possibly_doubled);
+        }
+        assert_eq!(audit, allowed, "{}", fleet.history());
+    }
+}
+
+#[test]
+fn without_any_one_step_for_deleted_topics_the_model_doubles_events_uncounted() {
+    for omitted in agent::STEPS_FOR_DELETION {
+        let fails = |mut fleet: Fleet| {
+            fleet.omit(Safeguard::Step(omitted));
+            let audit = fleet.run();
+            audit.doubled > audit.possibly_doubled
+        };
+        let mut runs = runs(&[Fault::TopicRecreated], 50);
+        assert!(runs.any(fails), "{omitted} is not needed");
+    }
+}
+
 /// An heir of `a/0`, about to publish an intent whose other stream has lost its offset.
 fn heir_of_a_deleted_topic() -> Protocol {
-    let intent = Some("9 key-id.1 shelf".to_owned());
+    let intent = Some("decided 9 key-id.1 shelf".to_owned());
     let offsets = GroupOffsets::from([("a/0".into(), GroupOffset { offset: 0, intent })]);
     let intent = SharedIntent {
         streams: [("a/0".into(), 0..5), ("deleted/0".into(), 0..4)].into(),
