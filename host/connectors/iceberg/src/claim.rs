@@ -57,6 +57,11 @@ pub struct FileSet {
 }
 
 impl FileSet {
+    /// Whether the table still has the snapshot that added the files.
+    pub fn has_snapshot(&self, metadata: &TableMetadata) -> bool {
+        (metadata.snapshots.iter()).any(|it| it.summary.get(TOKEN) == Some(&self.token))
+    }
+
     /// Whether the table still has every snapshot that could have added the files, and none did.
     pub fn is_proved_uncommitted(&self, metadata: &TableMetadata) -> bool {
         let since = (metadata.snapshots.iter()).filter(|it| it.sequence_number > self.after);

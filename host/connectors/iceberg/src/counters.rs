@@ -2,6 +2,10 @@
 //!
 //! A writer is one sink of an agent or, under a direct channel, of whichever agent has a certain
 //! Kafka partition. Its counter holds the number and the token of its last intent, and only rises.
+//!
+//! Two agents that were started from copies of one data directory share a counter, and give the
+//! same numbers to different intents. So a number that has passed an intent's does not prove that
+//! it was published. The counter therefore also recalls the tokens of the last few intents.
 
 use flumewasm_event::{Error, Result, Scope, SinkContext};
 use flumewasm_iceberg_format::metadata::TableMetadata;
@@ -10,6 +14,10 @@ const COUNTER: &str = "flumewasm.commit.";
 
 /// Other engines copy every property into the metastore, which takes names of up to 256 bytes.
 const MAX_NAME_BYTES: usize = 240;
+
+/// A counter recalls so many tokens before its last, each by so many of its first bytes.
+const RECALLED: usize = 8;
+const RECALLED_BYTES: usize = 8;
 
 /// The name of a property that belongs to one sink of `party`.
 pub fn property_name(prefix: &str, party: &str, sink: &str) -> String {
@@ -28,11 +36,24 @@ pub fn own_counter(context: &dyn SinkContext) -> String {
     property_name(COUNTER, writer, context.name())
 }
 
+/// What a counter says of an intent. Of several counters, the first in this order is right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// It is yet to be published.
+    Due,
+    Published,
+    /// Other intents have raised the counter past it, so nobody can commit it now.
+    Overtaken,
+    /// It was published or overtaken, and the counter no longer recalls which.
+    Forgotten,
+}
+
 /// A counter's value.
 #[derive(Default)]
 pub struct Count<'a> {
     pub number: u64,
-    token: &'a str,
+    /// Of the last intents that raised it, the latest first. Only that one is whole.
+    tokens: Vec<&'a str>,
 }
 
 impl<'a> Count<'a> {
@@ -40,9 +61,11 @@ impl<'a> Count<'a> {
         let Some(text) = metadata.property(counter) else {
             return Ok(Self::default());
         };
-        let (number, token) = text.split_once(' ').unwrap_or((text, ""));
-        match number.parse::<i64>().map(u64::try_from) {
-            Ok(Ok(number)) => Ok(Self { number, token }),
+        let mut words = text.split(' ');
+        let number = words.next().unwrap_or_default().parse::<i64>();
+        let tokens = words.collect();
+        match number.map(u64::try_from) {
+            Ok(Ok(number)) => Ok(Self { number, tokens }),
             _ => {
                 let why = format!("its property `{counter}` has been changed; restore it");
                 Err(Error::permanent(Scope::Table, why))
@@ -50,14 +73,34 @@ impl<'a> Count<'a> {
         }
     }
 
-    /// Whether it shows that an intent is yet to be published. Two agents that were started from
-    /// copies of one data directory give the same number to different intents.
-    pub fn is_behind(&self, number: u64, token: &str) -> bool {
-        self.number < number || self.number == number && self.token != token
+    pub fn standing(&self, number: u64, token: &str) -> Standing {
+        let Some(lead) = self.number.checked_sub(number) else {
+            return Standing::Due;
+        };
+        // Each commit raises the counter, and this intent's would have raised it to its number at
+        // least. So it would be among these.
+        let mut since = self.tokens.iter().zip(0..=lead);
+        if since.any(|(it, _)| shortened(it) == shortened(token)) {
+            Standing::Published
+        } else if lead == 0 {
+            Standing::Due
+        } else if lead < self.tokens.len() as u64 {
+            Standing::Overtaken
+        } else {
+            Standing::Forgotten
+        }
     }
 
-    /// Its value once that intent is published.
+    /// Its value once an intent is published.
     pub fn raised(&self, number: u64, token: &str) -> String {
-        format!("{} {token}", number.max(self.number + 1))
+        let mut text = format!("{} {token}", number.max(self.number + 1));
+        for earlier in self.tokens.iter().take(RECALLED) {
+            text.extend([" ", shortened(earlier)]);
+        }
+        text
     }
+}
+
+fn shortened(token: &str) -> &str {
+    &token[..token.floor_char_boundary(RECALLED_BYTES)]
 }

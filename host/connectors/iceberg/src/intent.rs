@@ -9,7 +9,7 @@ use flumewasm_iceberg_format::metadata::{Properties, TableMetadata};
 use serde::{Deserialize, Serialize};
 
 use crate::claim::FileSet;
-use crate::counters::Count;
+use crate::counters::{Count, Standing};
 use crate::layout::FilledFields;
 
 #[derive(Serialize, Deserialize)]
@@ -35,15 +35,30 @@ pub struct SealedFiles {
 }
 
 impl SealedFiles {
-    /// The properties to commit with the files, or `None` if those are published. One counter that
-    /// is behind proves that they are not, since a commit raises all of them.
-    pub fn raised_counters(&self, metadata: &TableMetadata) -> Result<Option<Properties>> {
-        let (mut raised, mut is_behind) = (Properties::new(), false);
+    /// What the table says of the files. One counter that is behind proves that they are not
+    /// published, since a commit raises all of them. What the counters have forgotten, the
+    /// snapshots may still tell.
+    pub fn standing(&self, metadata: &TableMetadata) -> Result<Standing> {
+        let mut standing = Standing::Forgotten;
         for (counter, &number) in &self.counters {
             let count = Count::read(metadata, counter)?;
-            is_behind |= count.is_behind(number, &self.files.token);
-            raised.insert(counter.clone(), count.raised(number, &self.files.token));
+            standing = standing.min(count.standing(number, &self.files.token));
         }
-        Ok(is_behind.then_some(raised))
+        Ok(match standing {
+            Standing::Forgotten if self.files.has_snapshot(metadata) => Standing::Published,
+            Standing::Forgotten if self.files.is_proved_uncommitted(metadata) => {
+                Standing::Overtaken
+            }
+            known => known,
+        })
+    }
+
+    /// The properties to commit with the files.
+    pub fn raised_counters(&self, metadata: &TableMetadata) -> Result<Properties> {
+        let raised = |(counter, &number): (&String, _)| {
+            let count = Count::read(metadata, counter)?;
+            Ok((counter.clone(), count.raised(number, &self.files.token)))
+        };
+        self.counters.iter().map(raised).collect()
     }
 }

@@ -5,9 +5,9 @@
 //! ```
 //!
 //! - Files are written under final, unique names. No reader sees them until a snapshot lists them.
-//! - An intent has a number. Its snapshot and a table property with that number are committed
+//! - An intent has a number and a token. Its snapshot and a table property with both are committed
 //!   together, so the property says whether it was published, whatever has since been compacted or
-//!   expired.
+//!   expired. It is taken for published only where its token is found.
 //! - An intent needs nothing from the agent that sealed it. Any agent may perform it, and several
 //!   may do so at once.
 //! - No file is deleted unless the table's own history proves that nothing lists it.

@@ -6,10 +6,12 @@
 
 use flumewasm_event::{Error, Outcome, Result, Scope, SinkContext};
 use flumewasm_iceberg_catalog::{Catalog, Table};
+use flumewasm_iceberg_format::metadata::TableMetadata;
 use flumewasm_landing::in_parallel;
 
 use crate::append::Append;
 use crate::completeness::Reached;
+use crate::counters::Standing;
 use crate::intent::SealedFiles;
 use crate::layout::check_appendable;
 use crate::place::{Place, visit_files};
@@ -35,7 +37,6 @@ impl Publication<'_> {
     pub fn perform(self, recent: &mut Option<Table>) -> Result<Outcome> {
         let (name, mut files) = (&self.sealed.table, Files::Unchecked);
         let mut append = Append::new(self.catalog, self.context, Some(self.sealed));
-        let published = Outcome::Published(name.to_string());
         // Only the table as it is now may refuse the files.
         recent.take_if(|table| self.obstacle(table, &files).is_some());
         loop {
@@ -48,15 +49,11 @@ impl Publication<'_> {
                 return Ok(Outcome::Unknown(why));
             };
             let metadata = &*table.metadata;
-            let Some(mut properties) = self.sealed.raised_counters(metadata)? else {
+            if let Some(outcome) = self.past_outcome(metadata)? {
                 append.settle(&table);
                 self.catalog.release_abandoned(name)?;
-                // Another intent with this number has passed it, and so nobody can commit it now.
-                if self.sealed.files.is_proved_uncommitted(metadata) {
-                    return Ok(self.give_up("a later commit has overtaken theirs"));
-                }
-                return Ok(published);
-            };
+                return Ok(outcome);
+            }
             check_appendable(metadata).map_err(|why| Error::permanent(Scope::Table, why))?;
             if let Some(why) = self.obstacle(&table, &files) {
                 return Ok(self.give_up(&why));
@@ -67,14 +64,30 @@ impl Publication<'_> {
             if let Files::Lacks(_) = files {
                 continue;
             }
+            let mut properties = self.sealed.raised_counters(metadata)?;
             properties.extend(self.reached.iter().flat_map(|it| it.changes(metadata)));
             *recent = append.attempt(&table, properties)?;
             if recent.is_some() {
                 let count = self.sealed.manifest.added_files;
                 self.context.count("files_published", count as u64);
-                return Ok(published);
+                return Ok(Outcome::Published(name.to_string()));
             }
         }
+    }
+
+    /// What has become of the intent, unless it is still to be published.
+    fn past_outcome(&self, metadata: &TableMetadata) -> Result<Option<Outcome>> {
+        let name = &self.sealed.table;
+        Ok(match self.sealed.standing(metadata)? {
+            Standing::Due => None,
+            Standing::Published => Some(Outcome::Published(name.to_string())),
+            Standing::Overtaken => Some(self.give_up("a later commit has overtaken theirs")),
+            Standing::Forgotten => Some(Outcome::Unknown(format!(
+                "table {name} has had later commits under this sink's counter, and has expired the \
+                 snapshots that would show this one; if two agents run on copies of one data \
+                 directory, give each its own"
+            ))),
+        })
     }
 
     fn give_up(&self, why: &str) -> Outcome {

@@ -97,6 +97,44 @@ fn an_intent_that_others_with_its_counter_have_overtaken_is_not_taken_for_publis
     assert_eq!(slow.sink.publish(&intent).unwrap(), Outcome::NotPublished);
 }
 
+/// Has `commits` follow an intent under its counter, and then performs it. With `expires`, only the
+/// last snapshot is left by then.
+fn outcome_after(commits: usize, was_published: bool, expires: bool) -> Outcome {
+    let catalog = MemoryCatalog::new();
+    let (mut slow, mut copy) = (Run::start(&catalog, ""), Run::start(&catalog, ""));
+    let intent = slow.intent_for(&[1]);
+    if was_published {
+        copy.publish(&intent);
+    }
+    (0..commits).for_each(|_| copy.commit(&[2]));
+    catalog.alter("ods.t", |it| {
+        let last = it.last_sequence_number;
+        (it.snapshots).retain(|it| !expires || it.sequence_number == last);
+    });
+    let rows = catalog.rows("ods.t");
+    let outcome = slow.sink.publish(&intent).unwrap();
+    assert_eq!(catalog.rows("ods.t"), rows);
+    outcome
+}
+
+#[test]
+fn after_expiry_the_counter_tells_what_became_of_a_recent_intent() {
+    let published = Outcome::Published("ods.t".into());
+    assert_eq!(outcome_after(8, true, true), published);
+    assert_eq!(outcome_after(9, false, true), Outcome::NotPublished);
+}
+
+#[test]
+fn of_an_older_intent_only_snapshots_can_tell_and_without_them_it_is_in_doubt() {
+    let published = Outcome::Published("ods.t".into());
+    assert_eq!(outcome_after(9, true, false), published);
+    assert_eq!(outcome_after(10, false, false), Outcome::NotPublished);
+    for (commits, was_published) in [(9, true), (10, false)] {
+        let outcome = outcome_after(commits, was_published, true);
+        assert!(matches!(outcome, Outcome::Unknown(_)), "{outcome:?}");
+    }
+}
+
 #[test]
 fn an_intent_that_would_spoil_the_table_is_not_published() {
     type Spoiler = fn(&MemoryCatalog);
