@@ -1,12 +1,13 @@
 //! A peer's JVM. It runs only during its own rounds and is frozen between them, so its code stays
 //! compiled and its connections open, and it takes nothing from the other sides.
 
+use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use flumewasm_harness::Process;
 
-use super::usage::{Cost, TIMEOUT, Vitals};
+use super::usage::{Cost, TIMEOUT, Vitals, cpu_in};
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -21,8 +22,21 @@ impl Jvm {
         Self { name, process }
     }
 
-    pub fn vitals(&self) -> Result<Vitals> {
+    fn vitals(&self) -> Result<Vitals> {
         Vitals::of(self.process.id()).with_context(|| self.how_it_ended())
+    }
+
+    /// Its processor time so far, less that of its compilers, whose threads must never end.
+    pub fn cpu_without_compilers(&self) -> Result<Duration> {
+        let mut compiling = Duration::ZERO;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.process.id()))? {
+            // Other threads come and go.
+            let stat = fs::read_to_string(thread?.path().join("stat")).unwrap_or_default();
+            if stat.contains(" CompilerThre") {
+                compiling += cpu_in(&stat)?;
+            }
+        }
+        Ok(self.vitals()?.cpu - compiling)
     }
 
     fn how_it_ended(&self) -> String {

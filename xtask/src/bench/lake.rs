@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::mem;
 use std::process::Command;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ const TOPIC: &str = "visits";
 const PARTITIONS: u32 = 4;
 /// Long enough for a warm peer to take a round in one commit or two.
 const INTERVAL: Duration = Duration::from_secs(10);
-/// Between looks at a peer's table, each of which makes work for the catalog.
+/// Between looks at a peer.
 const PAUSE: Duration = Duration::from_millis(200);
 /// A peer that takes no more processor time than this in a pause is idle.
 const IDLE: Duration = Duration::from_millis(20);
@@ -147,21 +148,21 @@ impl Lake {
         }
     }
 
-    /// Runs a peer until `table` has `more` rows. It is not charged for the pauses in which it only
-    /// waits for its next commit, since a busy topic would leave it none.
+    /// Runs a peer until `table` has `more` rows and the peer is idle. It is charged neither for
+    /// compiling nor for waiting for its next commit, as a long run on a busy topic has little of
+    /// either.
     fn await_rows(&self, jvm: &mut Jvm, table: &str, more: u64) -> Result<Cost> {
         let wanted = self.rows(table) + more;
-        let (mut last, mut idle) = (jvm.vitals()?.cpu, Duration::ZERO);
-        let mut cost = jvm.run_until(PAUSE, |jvm| {
-            let spent = jvm.vitals()?.cpu - last;
-            last += spent;
-            if spent <= IDLE {
-                idle += spent;
+        let (mut last, mut cpu) = (jvm.cpu_without_compilers()?, Duration::ZERO);
+        let cost = jvm.run_until(PAUSE, |jvm| {
+            let now = jvm.cpu_without_compilers()?;
+            let spent = now.saturating_sub(mem::replace(&mut last, now));
+            if spent > IDLE {
+                cpu += spent;
             }
-            Ok(self.rows(table) >= wanted)
+            Ok(spent <= IDLE && self.rows(table) >= wanted)
         })?;
-        cost.cpu -= idle;
-        Ok(cost)
+        Ok(Cost { cpu, ..cost })
     }
 
     /// The megabytes of one copy of the input, if pyiceberg reads exactly `copies` from `table`.

@@ -11,10 +11,13 @@ use flumewasm_harness::{Process, Scratch, free_port};
 
 use super::jvm::Jvm;
 
-/// The collector with the best throughput. With this heap it takes under a twentieth of the time.
-const JVM: [&str; 5] = [
+/// The collector with the best throughput. With half this heap, both peers fill the old generation
+/// again and again.
+const JVM: [&str; 7] = [
     "-XX:+UseParallelGC",
     "-Xmx512m",
+    "-XX:NewRatio=1",
+    "-XX:-UseDynamicNumberOfCompilerThreads",
     "--add-opens=java.base/java.nio=ALL-UNNAMED",
     "--add-opens=java.base/java.util=ALL-UNNAMED",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
@@ -30,9 +33,10 @@ const FETCHING: [(&str, &str); 5] = [
 ];
 
 /// For every Kafka client.
-const PATIENCE: [(&str, &str); 5] = [
+const PATIENCE: [(&str, &str); 6] = [
     ("default.api.timeout.ms", "900000"),
     ("delivery.timeout.ms", "1000000"),
+    ("max.block.ms", "900000"),
     ("max.poll.interval.ms", "900000"),
     ("request.timeout.ms", "900000"),
     ("session.timeout.ms", "900000"),

@@ -71,21 +71,25 @@ pub struct Vitals {
 
 impl Vitals {
     pub fn of(process: u32) -> Result<Self> {
-        let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
-        let (_, after_name) = stat.rsplit_once(") ").context("a process has a name")?;
-        let user_and_system = after_name.split(' ').skip(11).take(2);
-        let ticks: Result<u32, _> = user_and_system.map(str::parse::<u32>).sum();
         let bytes = |key: &str| -> Result<u64> {
             let size = proc_field(&format!("/proc/{process}/status"), key)?;
             Ok(size.trim_end_matches(" kB").parse::<u64>()? * 1024)
         };
         Ok(Self {
-            cpu: TICK * ticks?,
+            cpu: cpu_in(&fs::read_to_string(format!("/proc/{process}/stat"))?)?,
             resident_bytes: bytes("VmRSS")?,
             peak_bytes: bytes("VmHWM")?,
             descriptors: fs::read_dir(format!("/proc/{process}/fd"))?.count(),
         })
     }
+}
+
+/// The user and system time in the `stat` file of a process or a thread.
+pub fn cpu_in(stat: &str) -> Result<Duration> {
+    let (_, after_name) = stat.rsplit_once(") ").context("a process has a name")?;
+    let user_and_system = after_name.split(' ').skip(11).take(2);
+    let ticks: Result<u32, _> = user_and_system.map(str::parse::<u32>).sum();
+    Ok(TICK * ticks?)
 }
 
 /// The first value for `key` in a file of `key: value` lines.
