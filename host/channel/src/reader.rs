@@ -159,7 +159,7 @@ impl Reader {
     }
 
     /// Records intents durably. Their events stay reserved, across restarts, until they resolve.
-    pub fn record_intents(&self, sealed: &[Sealed]) -> anyhow::Result<Vec<Intent>> {
+    pub fn record_intents(&self, sealed: Vec<Sealed>) -> anyhow::Result<Vec<Intent>> {
         let mut intents = Vec::new();
         self.log.journal.commit(|next| {
             for Sealed { intent, events } in sealed {
@@ -167,8 +167,8 @@ impl Reader {
                     id: next.intent,
                     channel: self.channel.clone(),
                     sink: self.sink.clone(),
-                    bytes: intent.clone(),
-                    events: optimized(events.clone()),
+                    bytes: intent,
+                    events: optimized(events),
                 });
                 next.intent += 1;
             }

@@ -139,10 +139,11 @@ impl Wire for Position {
 /// A byte string in the portable format for 64-bit Roaring bitmaps.
 impl Wire for EventSet {
     fn put(&self, out: &mut Vec<u8>) {
-        let mut bytes = Vec::with_capacity(self.serialized_size());
-        self.serialize_into(&mut bytes)
+        let length = self.serialized_size();
+        (length as u32).put(out);
+        out.reserve(length);
+        self.serialize_into(out)
             .expect("writing to memory cannot fail");
-        bytes.put(out);
     }
 
     fn get(input: &mut &[u8]) -> Decoded<Self> {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flumewasm_encoding::Spill;
 use flumewasm_event::{
     Destination, Error, Event, Outcome, Progress, Result, Scope, Seal, SharedShelf, Sink,
     SinkContext, SinkReport, Taken, now_ms,
@@ -128,6 +127,7 @@ where
         };
         let result = work(writer, session.marker.as_mut());
         session.is_unreachable = is_outage(&result);
+        let reported = session.files.report(progress);
         if let Some(marker) = &mut session.marker
             && marker.has_news(&session.directories)
         {
@@ -141,7 +141,7 @@ where
             (progress.deferred)
                 .extend(new.map(|(events, error)| (events, error.context(&summary))));
         }
-        result
+        result.and(reported)
     }
 
     /// Aborts the unsealed files, and does the last round of upkeep.
@@ -212,7 +212,7 @@ where
         let (limit, marks) = (self.limits.directories, marker.is_some());
         self.session = Some(Session {
             directories: Directories::load(context, &mut self.committer, limit, marks),
-            files: Unsealed::new(Spill::new(context.spill_directory())),
+            files: Unsealed::new(context.spill_directory()),
             marker,
             upkeep_at: Instant::now() + UPKEEP,
             is_unreachable: false,
@@ -251,6 +251,8 @@ where
             self.with_writer(progress, |mut writer, _| {
                 writer.seal(|_, due| all || due <= now)
             })?;
+        } else {
+            session.files.report(progress)?;
         }
         if is_upkeep_due {
             let session = opened(&mut self.session)?;
@@ -264,6 +266,9 @@ where
 
     fn next_due(&self) -> Option<Instant> {
         let session = self.session.as_ref()?;
+        if session.files.has_unreported() {
+            return Some(Instant::now());
+        }
         let needs_upkeep = !session.directories.all.is_empty() || session.marker.is_some();
         let upkeep = needs_upkeep.then_some(session.upkeep_at);
         session.files.open.due.into_iter().chain(upkeep).min()

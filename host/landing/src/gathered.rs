@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Instant;
 
+use flumewasm_event::EventSet;
+
 use crate::writer::Held;
 
 /// With this many files waiting, every table is committed early.
@@ -27,23 +29,23 @@ impl<S> Gathered<S> {
         Self { tables }
     }
 
-    pub(crate) fn add(&mut self, staged: S, held: Held, merge: impl FnOnce(&mut S, S)) {
-        match self.tables.entry(held.table.clone()) {
-            Entry::Vacant(vacant) => {
-                vacant.insert(Commit {
-                    staged,
-                    held,
-                    files: 1,
-                });
-            }
+    /// `events` are the file's, taken out of `held`.
+    pub(crate) fn add(&mut self, staged: S, held: Held, events: EventSet, merge: fn(&mut S, S)) {
+        let commit = match self.tables.entry(held.table.clone()) {
+            Entry::Vacant(vacant) => vacant.insert(Commit {
+                staged,
+                held,
+                files: 1,
+            }),
             Entry::Occupied(occupied) => {
                 let commit = occupied.into_mut();
                 merge(&mut commit.staged, staged);
-                commit.held.events |= held.events;
                 commit.held.due = commit.held.due.min(held.due);
                 commit.files += 1;
+                commit
             }
-        }
+        };
+        commit.held.numbers.extend(events);
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -12,6 +12,7 @@
 //! - A directory is noted before a temporary is made in it, and forgotten only when none is left.
 //!   So recovery finds every temporary of this sink, and it touches no other.
 //! - A file that meets an error is thrown away, and its events are written again from the channel.
+//! - Memory does not grow with the events in a file, until its intent is reported.
 //!
 //! A sink may fill many tables. One table's events then hold back no other's files or markers.
 //! [`tables`] has what the encoders of such sinks share. Their committer may also
@@ -38,6 +39,7 @@ mod gathered;
 mod group;
 mod inherited;
 mod notes;
+mod numbers;
 mod open_files;
 mod registration;
 mod rename;

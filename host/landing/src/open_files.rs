@@ -1,19 +1,15 @@
-//! The files that are being written, and which of them is due or must make room. It does no I/O.
+//! The files that are being written, and which of them is due or must make room.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use flumewasm_event::EventSet;
 use indexmap::IndexMap;
 
 use crate::Encoder;
+use crate::numbers::{EventNumbers, NumberSpill};
 
 /// Files that fall due this close together are sealed together.
 const DUE_STEP: Duration = Duration::from_millis(20);
-
-/// The most runs of event numbers that a file gathers before it puts them into its set.
-const MAX_RUNS: usize = 2048;
 
 /// When a file ends, and how much all of a sink's files may hold.
 #[derive(Clone, Copy, Debug)]
@@ -32,46 +28,6 @@ pub struct Limits {
     pub directories: usize,
     /// The bytes of all buffers together.
     pub memory: usize,
-}
-
-/// Event numbers, gathered as runs and put into a set many at a time.
-#[derive(Default)]
-pub(crate) struct EventNumbers {
-    set: EventSet,
-    /// Ascending, and not in `set` yet.
-    runs: Vec<Range<u64>>,
-}
-
-impl EventNumbers {
-    #[inline]
-    fn push(&mut self, number: u64) {
-        let is_full = self.runs.len() == MAX_RUNS;
-        match self.runs.last_mut() {
-            Some(run) if run.end == number => return run.end += 1,
-            Some(run) if run.end > number || is_full => self.fold(),
-            _ => {}
-        }
-        self.runs.push(number..number + 1);
-    }
-
-    fn fold(&mut self) {
-        let is_long = |run: &Range<u64>| run.end - run.start >= 32;
-        let short = self.runs.iter().filter(|run| !is_long(run));
-        self.set |= EventSet::from_sorted_iter(short.flat_map(Range::clone)).expect("ascending");
-        for run in self.runs.drain(..).filter(is_long) {
-            self.set.insert_range(run);
-        }
-    }
-
-    pub(crate) fn free_runs(&mut self) {
-        self.fold();
-        self.runs = Vec::new();
-    }
-
-    pub(crate) fn into_set(mut self) -> EventSet {
-        self.fold();
-        self.set
-    }
 }
 
 pub(crate) struct OpenFile<E: Encoder> {
@@ -103,7 +59,7 @@ impl<E: Encoder> OpenFile<E> {
     }
 
     fn memory(&self) -> usize {
-        E::memory(&self.buffer) + self.numbers.runs.capacity() * size_of::<Range<u64>>()
+        E::memory(&self.buffer) + self.numbers.memory()
     }
 }
 
@@ -116,15 +72,17 @@ pub(crate) struct OpenFiles<E: Encoder> {
     writes: u64,
     /// No file is due before this.
     pub(crate) due: Option<Instant>,
+    pub(crate) number_spill: NumberSpill,
 }
 
 impl<E: Encoder> OpenFiles<E> {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(number_spill: NumberSpill) -> Self {
         Self {
             by_key: IndexMap::default(),
             latest: 0,
             writes: 0,
             due: None,
+            number_spill,
         }
     }
 
@@ -168,7 +126,7 @@ impl<E: Encoder> OpenFiles<E> {
     pub(crate) fn hold(&mut self, slot: usize, number: u64, body_bytes: usize, now: Instant) {
         let file = &mut self.by_key[slot];
         self.writes += 1;
-        file.numbers.push(number);
+        file.numbers.push(number, &mut self.number_spill);
         file.events += 1;
         file.body_bytes += body_bytes as u64;
         (file.written, file.recency) = (now, self.writes);

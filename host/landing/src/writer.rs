@@ -1,13 +1,15 @@
 //! Begins, fills and seals files, and acts on each error by its scope.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use flumewasm_encoding::{Release, Spill};
 use flumewasm_event::{Classify, Error, Event, EventSet, Progress, Result, Scope, Sealed, Taken};
 
 use crate::gathered::Gathered;
-use crate::open_files::{EventNumbers, OpenFile, OpenFiles};
+use crate::numbers::{EventNumbers, NumberSpill};
+use crate::open_files::{OpenFile, OpenFiles};
 use crate::{Admission, Committer, Directories, Encoder, Limits, fails_sink};
 
 /// Finished files are sealed in groups of at most this many.
@@ -16,40 +18,62 @@ const GROUP: usize = 64;
 /// The budget is checked whenever about this much memory has been taken.
 const BUDGET_STEP: usize = 512 << 10;
 
+/// Once the runner has intents whose sets of events take this much, further ones wait until it has
+/// recorded those. Recording copies each set several times.
+const REPORT_BYTES: usize = 512 << 10;
+
 /// The events of one file, and the table that they are for.
 pub(crate) struct Held {
     pub(crate) table: Box<str>,
-    pub(crate) events: EventSet,
+    pub(crate) numbers: EventNumbers,
     pub(crate) due: Instant,
 }
 
-impl Held {
-    fn new(table: Box<str>, numbers: EventNumbers, due: Instant) -> Self {
-        let events = numbers.into_set();
-        Self { table, events, due }
-    }
-}
-
-/// The files that a sink has begun and not yet sealed.
+/// The files that a sink has begun and not yet reported as sealed.
 pub(crate) struct Unsealed<E: Encoder> {
     pub(crate) open: OpenFiles<E>,
     /// Whole, but not durable yet. Empty between calls, unless one failed the sink.
     finished: Vec<(E::Output, Held)>,
     gathered: Gathered<E::Output>,
+    /// The intents of durable files, oldest first. If the sink fails they are dropped, and the next
+    /// sweep removes their files, as after a crash.
+    unreported: VecDeque<(Vec<u8>, EventNumbers)>,
     spill: Spill,
     /// The memory taken since the budget was last checked.
     unchecked_bytes: usize,
 }
 
 impl<E: Encoder> Unsealed<E> {
-    pub(crate) fn new(spill: Spill) -> Self {
+    pub(crate) fn new(spill_directory: PathBuf) -> Self {
         Self {
-            open: OpenFiles::new(),
+            open: OpenFiles::new(NumberSpill::new(spill_directory.clone())),
             finished: Vec::new(),
             gathered: Gathered::new(),
-            spill,
+            unreported: VecDeque::new(),
+            spill: Spill::new(spill_directory),
             unchecked_bytes: 0,
         }
+    }
+
+    pub(crate) fn has_unreported(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
+    /// Hands the runner the oldest intents, as far as [`REPORT_BYTES`] allows.
+    pub(crate) fn report(&mut self, progress: &mut Progress) -> Result<()> {
+        if !self.has_unreported() {
+            return Ok(());
+        }
+        let reported = progress.sealed.iter();
+        let mut bytes: usize = reported.map(|it| it.events.serialized_size()).sum();
+        while bytes < REPORT_BYTES
+            && let Some((intent, mut numbers)) = self.unreported.pop_front()
+        {
+            let events = numbers.take(&mut self.open.number_spill)?;
+            bytes += events.serialized_size();
+            progress.sealed.push(Sealed { intent, events });
+        }
+        Ok(())
     }
 
     pub(crate) fn into_staged(mut self) -> impl Iterator<Item = E::Output> {
@@ -152,9 +176,8 @@ where
             Ok(staged) => staged,
             Err(error) if matches!(error.scope(), Scope::Partition | Scope::Table) => {
                 self.failed.insert(key, self.progress.deferred.len());
-                let (table, events) = (self.encoder.table().into(), [number].into());
-                let due = Instant::now();
-                self.defer(Held { table, events, due }, error);
+                let table: Box<str> = self.encoder.table().into();
+                self.defer(&table, [number].into(), error);
                 return Ok(None);
             }
             Err(error) => return self.reject(number, error).map(|()| None),
@@ -226,8 +249,9 @@ where
     fn keep_to_budget(&mut self) -> Result<()> {
         self.files.unchecked_bytes = 0;
         for slot in self.files.open.to_release(self.limits) {
-            let file = &mut self.files.open.by_key[slot];
-            file.numbers.free_runs();
+            let open = &mut self.files.open;
+            let file = &mut open.by_key[slot];
+            file.numbers.release(&mut open.number_spill);
             match self.encoder.release(&mut file.buffer, &mut file.staged) {
                 Ok(Release::Freed) => {}
                 Ok(Release::MustFinish) => self.evict(slot)?,
@@ -288,9 +312,9 @@ where
         let (mut staged, held): (Vec<_>, Vec<_>) = self.files.finished.drain(..).unzip();
         let closed = self.committer.close_files(&mut staged);
         let mut result = Ok(());
-        for ((staged, held), closed) in staged.into_iter().zip(held).zip(closed) {
-            match closed {
-                Ok(()) => self.files.gathered.add(staged, held, C::merge),
+        for ((staged, mut held), closed) in staged.into_iter().zip(held).zip(closed) {
+            match closed.and_then(|()| held.numbers.take(&mut self.files.open.number_spill)) {
+                Ok(events) => self.files.gathered.add(staged, held, events, C::merge),
                 Err(error) if result.is_ok() => result = self.fail(staged, held, error),
                 // The sink is failing, and this file is aborted with the open ones.
                 Err(_) => self.files.finished.push((staged, held)),
@@ -305,8 +329,11 @@ where
             drop(file.buffer);
             return self.discard(file.staged);
         }
-        let due = file.due(self.limits);
-        let held = Held::new(file.table, file.numbers, due);
+        let held = Held {
+            due: file.due(self.limits),
+            table: file.table,
+            numbers: file.numbers,
+        };
         if let Err(error) = self.encoder.finish(file.buffer, &mut file.staged) {
             self.failed.insert(key, self.progress.deferred.len());
             return self.fail(file.staged, held, error);
@@ -339,10 +366,7 @@ where
         let mut result = Ok(());
         for (staged, held) in staged.into_iter().zip(held) {
             match intents.next().map(|intent| intent.and_then(encode)) {
-                Some(Ok(intent)) => self.progress.sealed.push(Sealed {
-                    intent,
-                    events: held.events,
-                }),
+                Some(Ok(intent)) => self.files.unreported.push_back((intent, held.numbers)),
                 Some(Err(error)) if result.is_ok() => result = self.fail(staged, held, error),
                 // The sink is failing, and this file is aborted with the open ones.
                 _ => self.files.finished.push((staged, held)),
@@ -365,7 +389,11 @@ where
         let (key, file) = self.files.open.remove(slot);
         drop(file.buffer);
         self.failed.insert(key, self.progress.deferred.len());
-        let held = Held::new(file.table, file.numbers, Instant::now());
+        let held = Held {
+            table: file.table,
+            numbers: file.numbers,
+            due: Instant::now(),
+        };
         self.fail(file.staged, held, error)
     }
 
@@ -375,7 +403,7 @@ where
     }
 
     /// Aborts a file after an error, and defers its events unless the whole sink must fail.
-    fn fail(&mut self, staged: C::Staged, held: Held, error: Error) -> Result<()> {
+    fn fail(&mut self, staged: C::Staged, mut held: Held, error: Error) -> Result<()> {
         if fails_sink(&error) {
             return Err(self.abort_with_sink(staged, error));
         }
@@ -386,12 +414,13 @@ where
             // Even if the error is permanent, it is not the events that are at fault.
             return Err(Error::retryable(Scope::Partition, error.into_cause()));
         }
-        self.defer(held, error);
+        let events = held.numbers.take(&mut self.files.open.number_spill)?;
+        self.defer(&held.table, events, error);
         Ok(())
     }
 
-    fn defer(&mut self, Held { table, events, .. }: Held, error: Error) {
-        self.directories.deferred.add(&table, &events);
+    fn defer(&mut self, table: &str, events: EventSet, error: Error) {
+        self.directories.deferred.add(table, &events);
         self.progress.deferred.push((events, error));
     }
 

@@ -265,6 +265,36 @@ fn over_the_budget_the_largest_buffer_is_released_or_else_its_file_is_sealed() {
 }
 
 #[test]
+fn intents_with_large_sets_of_events_are_reported_in_turns_and_name_each_event_once() {
+    // Numbers this far apart make large sets of few events.
+    const BATCHES: u64 = 25_000;
+    let (mut sink, events) = (Fixture::open(), ["a", "b", "c"].map(|it| (&[][..], it)));
+    let mut batch = taken(0, batch(&events));
+    for number in 0..BATCHES {
+        batch.first = number << 32;
+        sink.landing.write(&batch, &mut sink.progress).unwrap();
+    }
+    let mut firsts = Vec::new();
+    for which in [Seal::All, Seal::Due, Seal::All] {
+        // The second call finds that the runner has not recorded the first one's progress.
+        for _ in 0..2 {
+            sink.landing.seal(which, &mut sink.progress).unwrap();
+        }
+        let [sealed] = &std::mem::take(&mut sink.progress).sealed[..] else {
+            panic!("each turn has one intent");
+        };
+        let first = sealed.events.min().unwrap();
+        assert!((sealed.events.iter()).eq((0..BATCHES).map(|it| (it << 32) + first)));
+        firsts.push(first);
+        assert!(firsts.len() == 3 || sink.landing.next_due().unwrap() <= Instant::now());
+        sink.landing.publish(&sealed.intent).unwrap();
+    }
+    assert_eq!(firsts, [2, 1, 0]);
+    let files = ["a", "b", "c"].map(|body| body.repeat(BATCHES as usize));
+    assert_eq!(sink.abandon(), files);
+}
+
+#[test]
 fn intents_are_committed_together_up_to_one_of_another_committer() {
     let mut sink = Fixture::open();
     sink.write(&[(&[], "a"), (&[], "b"), (&[], "c")]).unwrap();

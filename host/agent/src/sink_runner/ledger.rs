@@ -103,11 +103,15 @@ impl Ledger {
             self.defer(events, &error);
         }
         if !progress.sealed.is_empty() {
-            let recorded = self.context.reader.record_intents(&progress.sealed);
+            let recorded = self.context.reader.record_intents(progress.sealed);
+            let mut sealed = EventSet::new();
             for intent in recorded.retryable(Scope::Destination)? {
-                self.held -= &intent.events;
+                sealed |= &intent.events;
                 to_publish(intent);
             }
+            // Taking out one intent's events at a time would leave many short runs, which are slow.
+            self.held -= sealed;
+            self.held.optimize();
         }
 
         let release = Release {

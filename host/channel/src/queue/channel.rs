@@ -127,6 +127,8 @@ impl Queue {
         let on_disk = self.on_disk.intersection_len(events);
         if on_disk > 0 {
             self.on_disk -= events;
+            // A set does not change its form by itself, and many short runs are large and slow.
+            self.on_disk.optimize();
             self.charges.recount(&span_of(events), &self.on_disk);
         }
         let total = match fate {

@@ -112,7 +112,7 @@ fn copied_events_keep_their_numbers_order_contents_and_intents_across_a_restart(
         intent: b"rename".into(),
         events: EventSet::from([43, 48, 203]),
     };
-    let intents = reader.record_intents(&[sealed]).unwrap();
+    let intents = reader.record_intents(vec![sealed]).unwrap();
     let (before, files) = (describe(&reader), disk.machine().sizes("segment").len());
 
     helpers::compact(&log);

@@ -88,7 +88,9 @@ fn evicted_from_under_an_intent() -> (Arc<Log>, Reader, Intent) {
     let held = helpers::take(&reader).unwrap().unwrap().numbers();
     let (intent, events) = (b"rename".into(), EventSet::from([2, 3, 4]));
     reader.give_back(held - &events, None);
-    reader.record_intents(&[Sealed { intent, events }]).unwrap();
+    reader
+        .record_intents(vec![Sealed { intent, events }])
+        .unwrap();
 
     let outcome = evict_all(&log, Duration::ZERO);
     assert_eq!((outcome.evicted, outcome.in_doubt), (10, 3));

@@ -355,7 +355,8 @@ impl Agent<'_> {
                 events: events.clone(),
             }];
             world.files.push((CHANNELS[channel], numbers, None));
-            (reader.record_intents(&sealed)).inspect_err(|_| reader.give_back(events, None))?;
+            (reader.record_intents(sealed.into()))
+                .inspect_err(|_| reader.give_back(events, None))?;
         }
         for intent in reader.intents() {
             let file = &mut world.files[usize::from_le_bytes(intent.bytes.try_into().unwrap())];

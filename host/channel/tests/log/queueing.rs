@@ -129,7 +129,9 @@ fn events_under_an_intent_stay_reserved_across_a_restart() {
     helpers::store(&log, 0..20);
     let events = helpers::take(&reader).unwrap().unwrap().numbers();
     let intent = b"rename".into();
-    let intents = reader.record_intents(&[Sealed { intent, events }]).unwrap();
+    let intents = reader
+        .record_intents(vec![Sealed { intent, events }])
+        .unwrap();
 
     let log = open(&disk);
 

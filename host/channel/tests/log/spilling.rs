@@ -78,7 +78,7 @@ fn spilled_events_stay_reserved_for_the_intent_that_names_them() {
         intent: b"rename".into(),
         events: take() | take(),
     };
-    reader.record_intents(&[sealed]).unwrap();
+    reader.record_intents(vec![sealed]).unwrap();
 
     assert_eq!(log.spill_memory(CHANNEL).unwrap(), 30);
 
