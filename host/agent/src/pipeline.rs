@@ -248,7 +248,7 @@ impl SourcePipeline {
     /// Stores a reading, and returns its ticket and how many dead letters came of it.
     pub fn submit(
         &self,
-        writer: &impl Append,
+        writer: &dyn Append,
         reading: &Reading,
         replays: Option<Replays>,
         timeout: Duration,
@@ -291,7 +291,7 @@ impl SourcePipeline {
     fn pass(
         &self,
         steps: &mut Steps,
-        writer: &impl Append,
+        writer: &dyn Append,
         reading: &Reading,
         replays: Option<Replays>,
         admission: Admission,

@@ -15,17 +15,66 @@ use flumewasm_event::{
 use crate::acceptance;
 use crate::direct::{Driver, Sinks};
 use crate::losses::Losses;
-use crate::pipeline::SourcePipeline;
+use crate::pipeline::{Append, SourcePipeline};
 use crate::running::drain;
 use crate::shared::AgentContext;
 use crate::worker::{Flag, catch_panic};
 
+/// What one run of a source submits to: a log, or direct channels.
+trait Output: Append + Send + Sync {
+    /// Waits up to `timeout` for room that the channels' limits do not tell of.
+    fn await_room(&self, _timeout: Duration) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// The positions from which a new run would go on.
+    fn positions(&self) -> Positions;
+
+    /// Ends the run. Fails if any of what it has submitted may have been given up without its
+    /// knowledge.
+    fn finish(&self) -> Result<(), Refusal>;
+
+    fn direct(&self) -> Option<&dyn Direct> {
+        None
+    }
+}
+
+impl Output for Writer {
+    fn positions(&self) -> Positions {
+        Writer::positions(self)
+    }
+
+    fn finish(&self) -> Result<(), Refusal> {
+        Writer::finish(self)
+    }
+}
+
+impl Output for Driver {
+    fn await_room(&self, timeout: Duration) -> Result<(), Refusal> {
+        Driver::await_room(self, timeout)
+    }
+
+    fn positions(&self) -> Positions {
+        self.committed()
+    }
+
+    fn finish(&self) -> Result<(), Refusal> {
+        self.release();
+        Ok(())
+    }
+
+    fn direct(&self) -> Option<&dyn Direct> {
+        Some(self)
+    }
+}
+
 /// One run of a source.
 struct Run {
     pipeline: Arc<SourcePipeline>,
-    writer: Writer,
-    /// If the channels are direct, it takes the writer's place.
-    direct: Option<Arc<Driver>>,
+    output: Arc<dyn Output>,
+    /// Answers for tickets. It is also the output, unless the channels are direct.
+    writer: Arc<Writer>,
+    awaits_acceptance: bool,
     losses: Losses,
     stop: Arc<Flag>,
     agent_context: Arc<AgentContext>,
@@ -33,14 +82,24 @@ struct Run {
 }
 
 impl Run {
-    /// Fails if any of what it has submitted may have been given up without its knowledge.
     fn finish(&self) -> Result<(), Refusal> {
-        if let Some(direct) = &self.direct {
-            direct.release();
-            return Ok(());
-        }
-        let finished = self.writer.finish();
+        let finished = self.output.finish();
         finished.inspect_err(|_| self.pipeline.steps.lock().chain.forget())
+    }
+
+    fn append(&self, reading: &Reading, timeout: Duration) -> Result<Ticket, Refusal> {
+        self.output.await_room(timeout)?;
+        let (ticket, _) = (self.pipeline).submit(&*self.output, reading, None, timeout)?;
+        Ok(ticket)
+    }
+
+    /// Appends a reading that sinks must not publish until the source's group has accepted it.
+    fn append_unaccepted(&self, reading: &Reading, timeout: Duration) -> Result<Ticket, Refusal> {
+        acceptance::begin_append(self.pipeline.withdrawal())?;
+        let appended = self.append(reading, timeout);
+        let acceptance = &mut self.pipeline.meter.lock().acceptance;
+        acceptance.end_append(appended.is_ok().then_some(reading));
+        appended
     }
 
     /// Whether the source has started successfully, even if it then found nothing to read.
@@ -61,14 +120,19 @@ pub(crate) fn run(
 ) {
     let (mut backoff, mut is_first_run) = (Backoff::default(), true);
     pipeline.meter.lock().ended = false;
+    let awaits_acceptance = pipeline.meter.lock().acceptance.is_awaited;
     let drive = |sinks| Arc::new(Driver::new(pipeline.clone(), agent_context.clone(), sinks));
     let direct = direct_sinks.map(drive);
     loop {
-        let began = Instant::now();
+        let (began, writer) = (Instant::now(), Arc::new(pipeline.writer()));
         let run = Arc::new(Run {
             pipeline: pipeline.clone(),
-            writer: pipeline.writer(),
-            direct: direct.clone(),
+            output: match &direct {
+                Some(driver) => driver.clone(),
+                None => writer.clone(),
+            },
+            writer,
+            awaits_acceptance,
             losses: Losses::default(),
             stop: stop.clone(),
             agent_context: agent_context.clone(),
@@ -118,16 +182,11 @@ impl ComponentContext for Run {
 
 impl SourceContext for Run {
     fn submit(&self, reading: &Reading, timeout: Duration) -> Result<Ticket, Refusal> {
-        let meter = &self.pipeline.meter;
-        if self.awaits_acceptance() {
-            acceptance::begin_append(self.pipeline.withdrawal())?;
-        }
-        let submitted = match &self.direct {
-            Some(direct) => (direct.await_room(timeout))
-                .and_then(|()| self.pipeline.submit(&**direct, reading, None, timeout)),
-            None => self.pipeline.submit(&self.writer, reading, None, timeout),
+        let submitted = if self.awaits_acceptance {
+            self.append_unaccepted(reading, timeout)
+        } else {
+            self.append(reading, timeout)
         };
-        (meter.lock().acceptance).end_append(submitted.is_ok().then_some(reading));
         if submitted.is_err()
             && self.agent_context.once
             && let Some(why) = self.pipeline.waits_for_an_operator()
@@ -135,7 +194,7 @@ impl SourceContext for Run {
             self.agent_context
                 .refuse("sources", &self.pipeline.meter.name, why);
         }
-        Ok(submitted?.0)
+        submitted
     }
 
     fn submit_past_limits(&self, reading: &Reading) -> Result<Ticket, Refusal> {
@@ -166,7 +225,7 @@ impl SourceContext for Run {
     }
 
     fn positions(&self) -> Positions {
-        (self.direct.as_ref()).map_or_else(|| self.writer.positions(), |it| it.committed())
+        self.output.positions()
     }
 
     fn settled_positions(&self) -> Positions {
@@ -174,7 +233,7 @@ impl SourceContext for Run {
     }
 
     fn direct(&self) -> Option<&dyn Direct> {
-        Some(self.direct.as_deref()?)
+        self.output.direct()
     }
 
     fn max_event_size(&self) -> usize {
@@ -203,7 +262,7 @@ impl SourceContext for Run {
     }
 
     fn awaits_acceptance(&self) -> bool {
-        self.pipeline.meter.lock().acceptance.is_awaited
+        self.awaits_acceptance
     }
 
     fn accept(&self, stream: &str, offset: u64) {
