@@ -40,7 +40,7 @@ impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
     #[cfg(target_env = "gnu")]
-    allocator::limit_arenas();
+    allocator::tune();
     let words = commands::agent::respell(std::env::args_os().collect());
     match Cli::parse_from(words).command.run() {
         Ok(()) => ExitCode::SUCCESS,
