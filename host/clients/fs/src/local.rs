@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::{FileSystem, Kind, NewFile, Status, Storage, or_absent};
 
 /// Write-back starts whenever this much is new, so that closing has little left to wait for.
-const WRITE_BACK_BYTES: u64 = 2 << 20;
+const WRITE_BACK_BYTES: u64 = 1 << 20;
 
 /// The file systems mounted on this machine.
 #[derive(Clone, Copy, Debug, Default)]

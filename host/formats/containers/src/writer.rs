@@ -10,6 +10,10 @@ use crate::Framer;
 /// A block is written out before it grows past this.
 const BLOCK_BYTES: usize = 256 << 10;
 
+/// Plain text is written in multiples of this, whatever line that cuts. Linux then fills its cache
+/// in large pieces, and the buffers of many files fit in the processor's.
+const PLAIN_BYTES: usize = 64 << 10;
+
 /// More than any format adds to a body, headers aside.
 const RECORD_OVERHEAD: usize = 24;
 
@@ -81,7 +85,12 @@ impl ContainerWriter {
         out: &mut dyn Write,
     ) -> io::Result<&mut Vec<u8>> {
         let record_bytes = body_bytes + RECORD_OVERHEAD;
-        if self.block.count > 0 && self.block.records.len() + record_bytes > BLOCK_BYTES {
+        let buffered = self.block.records.len();
+        if self.encoder.is_none() {
+            if buffered >= PLAIN_BYTES {
+                self.write_plain(buffered - buffered % PLAIN_BYTES, out)?;
+            }
+        } else if self.block.count > 0 && buffered + record_bytes > BLOCK_BYTES {
             self.write_block(false, out)?;
             self.block.records.shrink_to(BLOCK_BYTES);
         }
@@ -109,6 +118,14 @@ impl ContainerWriter {
     /// Writes the rest of the file.
     pub fn finish(mut self, out: &mut dyn Write) -> io::Result<()> {
         self.write_block(true, out)
+    }
+
+    fn write_plain(&mut self, bytes: usize, out: &mut dyn Write) -> io::Result<()> {
+        let records = &mut self.block.records;
+        out.write_all(&records[..bytes])?;
+        records.drain(..bytes);
+        records.shrink_to(BLOCK_BYTES);
+        Ok(())
     }
 
     fn write_block(&mut self, is_last: bool, out: &mut dyn Write) -> io::Result<()> {
