@@ -20,6 +20,9 @@ use super::usage::{Cost, MIB};
 const TOPIC: &str = "events";
 const PARTITIONS: u32 = 4;
 
+/// What the envelopes pipeline may hold at most, however long its input.
+pub const PEAK_MEBIBYTES: f64 = 24.0;
+
 /// Per round, our cost and Flume's.
 struct Rounds<'a> {
     title: &'static str,
@@ -71,7 +74,7 @@ pub fn envelopes(bench_context: &BenchContext) -> Result<Vec<Row>> {
     };
     Ok(rounds.rows(&[
         (Unit::EventsPerSecond, Target::AtLeastTimes(5.0)),
-        (Unit::PeakMebibytes, Target::AtMost(64.0)),
+        (Unit::PeakMebibytes, Target::AtMost(PEAK_MEBIBYTES)),
         (Unit::PeakMebibytes, Target::AtMostTimes(0.2)),
     ]))
 }
@@ -252,7 +255,7 @@ pub fn kafka_to_hive(bench_context: &BenchContext) -> Result<Vec<Row>> {
     ensure!(found == wanted, "Hive reads {found} of our {wanted} rows");
     let differing = ours.iter().zip(&theirs).find(|(a, b)| a != b);
     ensure!(ours == theirs, "the two tables differ: {differing:?}");
-    Ok(rounds.rows(&[(Unit::EventsPerCpuSecond, Target::AtLeastTimes(3.0))]))
+    Ok(rounds.rows(&[(Unit::EventsPerCpuSecond, Target::AtLeastTimes(6.0))]))
 }
 
 fn broker() -> Kafka {

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::agent::{Agent, NULL, Pipeline, number};
 use super::bench_context::BenchContext;
+use super::contests::PEAK_MEBIBYTES;
 use super::events::{Input, Kind};
 use super::report::{Row, Sample, Target, Unit, sides};
 use super::usage::{Cost, MIB, cost_of};
@@ -33,7 +34,7 @@ pub fn against_gzip(bench_context: &BenchContext) -> Result<Vec<Row>> {
     })?;
     let (ours, gzip) = sides(&rounds, |cost| cost.wall.as_secs_f64());
     let row = Row::new("the envelopes pipeline", Unit::Seconds, ours).against("gzip -1", gzip);
-    Ok(vec![row.aiming(Target::AtMostTimes(0.5))])
+    Ok(vec![row.aiming(Target::AtMostTimes(0.3))])
 }
 
 pub fn channel_alone(bench_context: &BenchContext) -> Result<Vec<Row>> {
@@ -85,7 +86,8 @@ pub fn chain_of_four(bench_context: &BenchContext) -> Result<Vec<Row>> {
     );
     let rates = throughputs(bench_context, &four, &one)?;
     let row = Row::new("a chain of four plugins", Unit::EventsPerSecond, rates.0);
-    Ok(vec![row.against("one plugin", rates.1)])
+    let row = row.against("one plugin", rates.1);
+    Ok(vec![row.aiming(Target::AtLeastTimes(0.75))])
 }
 
 pub fn cores(bench_context: &BenchContext) -> Result<Vec<Row>> {
@@ -128,6 +130,6 @@ pub fn tenfold(bench_context: &BenchContext) -> Result<Vec<Row>> {
     let peaks = Sample::of(usual.iter().map(peak));
     Ok(vec![
         row(Unit::EventsPerSecond, 10.0 * rate(&large), rates),
-        row(Unit::PeakMebibytes, peak(&large), peaks),
+        row(Unit::PeakMebibytes, peak(&large), peaks).aiming(Target::AtMost(PEAK_MEBIBYTES)),
     ])
 }
