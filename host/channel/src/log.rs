@@ -21,6 +21,10 @@ use crate::{compaction, spill};
 /// damaged tail or a memory channel used without recording them.
 const NUMBERS_PER_RUN: u64 = 1 << 32;
 
+/// How long new waste is left alone, unless the log grows by a segment first. A sink that publishes
+/// its files one after another is about to free those segments whole.
+const COMPACTION_DELAY: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The most events that no sink has taken.
@@ -124,22 +128,12 @@ impl Log {
 
     /// Compacts whenever that is due, until the log is closed. Give it a thread.
     pub fn keep_compacted(&self) {
-        let Journal {
-            shared,
-            wasteful,
-            tuning,
-            ..
-        } = &self.journal;
+        let (shared, wasteful) = (&self.journal.shared, &self.journal.wasteful);
         let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
         loop {
-            let mut guard = shared.lock();
-            wasteful.wait_while(&mut guard, |it| {
-                !it.is_closed && !it.needs_compaction(tuning)
-            });
-            if guard.is_closed {
+            if !self.await_waste() {
                 return;
             }
-            drop(guard);
             match self.compact() {
                 Ok(true) => backoff.reset(),
                 // What is due may not fit on the disk yet.
@@ -155,6 +149,22 @@ impl Log {
                 }
             }
         }
+    }
+
+    /// Waits until compaction is due. Returns `false` if the log is closed first.
+    fn await_waste(&self) -> bool {
+        let (wasteful, tuning) = (&self.journal.wasteful, &self.journal.tuning);
+        let is_idle = |it: &mut Shared| !it.is_closed && !it.needs_compaction(tuning);
+        let newest = |it: &Shared| it.state.newest_segment().map(|segment| segment.id);
+        let mut shared = self.journal.shared.lock();
+        while is_idle(&mut shared) {
+            wasteful.wait_while(&mut shared, is_idle);
+            let seen = newest(&shared);
+            let can_wait =
+                |it: &mut Shared| !it.is_closed && !it.is_short_of_disk && newest(it) == seen;
+            wasteful.wait_while_for(&mut shared, can_wait, COMPACTION_DELAY);
+        }
+        !shared.is_closed
     }
 
     /// Syncs, frees what can be freed, and refuses further records.
