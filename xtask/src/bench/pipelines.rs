@@ -15,7 +15,7 @@ use super::events::{Input, Kind};
 use super::report::{Row, Sample, Target, Unit, sides};
 use super::usage::{Cost, MIB, cost_of};
 
-/// As much as the file source puts in one batch.
+/// The most that any source puts in one batch.
 const BATCH_BYTES: usize = 1 << 20;
 
 fn envelopes(bench_context: &BenchContext) -> Result<Rc<Input>> {

@@ -27,6 +27,9 @@ use self::text::LineDecoder;
 
 /// How many of a stream's first bytes may belong to a byte-order mark.
 pub(crate) const HEAD_BYTES: usize = 3;
+/// A batch is copied several times on its way through plugins and the log, and a larger one is
+/// read no faster.
+const READING_BYTES: usize = BATCH_BYTES / 2;
 const LETTERS_PER_READING: usize = 256;
 
 /// What is known of the input after the bytes at hand.
@@ -277,7 +280,7 @@ impl Cutter {
     #[inline]
     pub fn is_full(&self, reading: &Reading) -> bool {
         reading.batch.len() >= self.batch_size
-            || reading.batch.size() >= BATCH_BYTES
+            || reading.batch.size() >= READING_BYTES
             || reading.letters.len() >= LETTERS_PER_READING
     }
 

@@ -21,7 +21,7 @@ pub struct LineSettings {
     pub decode_errors: DecodeErrors,
     /// Joins several lines into one event.
     pub multiline: Option<Multiline>,
-    /// The most events in a batch. Default: as many as fit in 1 MiB.
+    /// The most events in a batch. Default: as many as fit in 512 KiB.
     pub batch_size: Option<usize>,
 }
 
