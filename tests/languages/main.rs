@@ -108,7 +108,7 @@ impl Project {
         let source = self.path(self.language.source());
         fs::copy(example.join(source.file_name().unwrap()), source).unwrap();
         let cases = fs::read_to_string(example.join("cases.toml")).unwrap();
-        let cases = [&cases, self.install_package(), &long_case()].concat();
+        let cases = [&cases, self.install_package(), &long_case(), &many_fields()].concat();
         fs::write(self.path("cities.csv"), "1,北京\n").unwrap();
         fs::write(self.path("cases.toml"), &cases).unwrap();
 
@@ -210,6 +210,20 @@ fn long_case() -> String {
     )
 }
 
+/// Batches of different sizes, each with its own answer from the agent.
+fn many_fields() -> String {
+    let (mut input, mut output) = (String::new(), String::new());
+    for n in 0..2500 {
+        let pad = "x".repeat(n * 7919 % 100);
+        input += &format!("{{ body = '{{\"pad\":\"{pad}\",\"id\":\"\\t{n}\"}}' }},\n");
+        output += &format!("{{ headers = {{ id = \"\\t{n}\" }}, body = 'fields' }},\n");
+    }
+    format!(
+        "[[case]]\nname = 'fields of many batches'\nsettings = {{ path = 'a' }}\nrepeat = 2\n\
+         input = [{input}]\noutput = [{output}]\n"
+    )
+}
+
 /// One project goes through every step, so that its toolchain's work is not repeated.
 fn check(language: Language, error: &str, place: &str) -> Project {
     let project = Project::new(language);
@@ -221,13 +235,13 @@ fn check(language: Language, error: &str, place: &str) -> Project {
 
 #[test]
 fn rust_builds_its_template_and_gives_the_common_output() {
-    let error = "panicked at src/lib.rs:12:5: out of cheese";
+    let error = "panicked at src/lib.rs:14:5: out of cheese";
     check(Language::Rust, error, "explode");
 }
 
 #[test]
 fn python_builds_its_template_and_gives_the_common_output() {
-    let place = "at explode (plugin.py:12)  raise ValueError";
+    let place = "at explode (plugin.py:16)  raise ValueError";
     check(Language::Python, "ValueError: out of cheese", place).reports_a_missing_import(
         "def intercept(event):\n    with open('a'):\n        import absent\n",
         "plugin.py:3 cannot import absent",
@@ -236,14 +250,14 @@ fn python_builds_its_template_and_gives_the_common_output() {
 
 #[test]
 fn js_builds_its_template_and_gives_the_common_output() {
-    let place = "at explode (plugin.js:11)";
+    let place = "at explode (plugin.js:14)";
     check(Language::Js, "RangeError: out of cheese", place)
         .reports_a_missing_import("import 'absent';", "Could not resolve 'absent'");
 }
 
 #[test]
 fn c_builds_its_template_and_gives_the_common_output() {
-    check(Language::C, "Assertion failed", "(plugin.c: explode: 13)");
+    check(Language::C, "Assertion failed", "(plugin.c: explode: 18)");
 }
 
 #[test]
@@ -257,6 +271,6 @@ fn java_builds_its_template() {
 
 #[test]
 fn go_builds_its_template_and_gives_the_common_output() {
-    let place = "interceptor/plugin.go:19";
+    let place = "interceptor/plugin.go:24";
     check(Language::Go, "panic: out of cheese", place);
 }

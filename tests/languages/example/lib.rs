@@ -1,3 +1,4 @@
+use flumewasm_sdk::json::{Field, Selector};
 use flumewasm_sdk::time::Zone;
 use flumewasm_sdk::{Event, Interceptor, Refusal, Settings, Verdict, host};
 
@@ -5,6 +6,7 @@ const INSTANT: i64 = 1_700_000_000_000;
 
 struct Example {
     tag: String,
+    fields: Option<(Selector, [Field; 2])>,
 }
 
 #[inline(never)]
@@ -18,17 +20,47 @@ fn offset_seconds(zone: &str) -> Option<i64> {
     Some((as_utc - INSTANT) / 1000)
 }
 
+fn show_fields(mut event: Event, selector: &mut Selector, [id, asked]: [Field; 2]) -> Verdict {
+    event.set_body("fields");
+    let Ok(found) = selector.select(event.body()) else {
+        return Verdict::reject("not JSON");
+    };
+    for (name, field) in [("id", id), ("text", asked)] {
+        if let Some(text) = found.get(field).and_then(|value| value.text()) {
+            event.set_header(name, &text);
+        }
+    }
+    if let Some(value) = found.get(asked) {
+        event.set_header("raw", value.raw());
+    }
+    Verdict::Keep
+}
+
 impl Interceptor for Example {
-    const SETTINGS: &[(&str, &str)] = &[("tag", "A value for the header `tag`.")];
+    const SETTINGS: &[(&str, &str)] = &[
+        ("tag", "A value for the header `tag`."),
+        ("path", "A field to show."),
+    ];
 
     fn configure(settings: &Settings) -> Result<Self, Refusal> {
+        let fields = settings.parse("path")?.map(|asked| {
+            let mut selector = Selector::default();
+            let fields = ["id".parse().unwrap(), asked].map(|path| selector.add(path));
+            (selector, fields)
+        });
         match settings.get("tag").unwrap_or("none") {
             "" => Err(Refusal::new("tag", "must not be empty")),
-            tag => Ok(Self { tag: tag.into() }),
+            tag => Ok(Self {
+                tag: tag.into(),
+                fields,
+            }),
         }
     }
 
     fn intercept(&mut self, mut event: Event) -> Verdict {
+        if let Some((selector, fields)) = &mut self.fields {
+            return show_fields(event, selector, *fields);
+        }
         let mut parts = event.body().splitn(2, |&byte| byte == b' ');
         let word = parts.next().unwrap_or_default();
         let rest = parts.next().unwrap_or_default();

@@ -5,9 +5,14 @@
 #include <string.h>
 
 static const int64_t instant = 1700000000000;
+static fw_json_path id, asked;
 
 static const char *configure(void) {
-  return fw_equals(fw_text(fw_setting("tag")), "") ? "`tag` must not be empty" : NULL;
+  if (fw_equals(fw_text(fw_setting("tag")), "")) {
+    return "`tag` must not be empty";
+  }
+  const char *refusal = fw_add_json_path("id", &id);
+  return refusal || !fw_setting("path") ? refusal : fw_add_json_path(fw_setting("path"), &asked);
 }
 
 static void explode(void) { assert(false && "out of cheese"); }
@@ -67,7 +72,25 @@ static bool host_is_plausible(void) {
   return memcmp(first, second, 16) != 0 && fw_now() > instant && fw_this_machine().address.size > 0;
 }
 
+static fw_verdict show_fields(fw_event *event) {
+  fw_set_body(event, fw_text("fields"));
+  if (!fw_is_json(event)) {
+    return fw_reject(event, "not JSON");
+  }
+  const char *names[] = {"id", "text", "raw"};
+  fw_bytes found[] = {fw_field(event, id), fw_field(event, asked), fw_raw_field(event, asked)};
+  for (size_t i = 0; i < 3; i++) {
+    if (found[i].data) {
+      fw_set_header(event, names[i], found[i]);
+    }
+  }
+  return FW_KEEP;
+}
+
 static fw_verdict intercept(fw_event *event) {
+  if (fw_setting("path")) {
+    return show_fields(event);
+  }
   fw_bytes word, rest = fw_body(event);
   cut(&rest, ' ', &word);
   if (fw_equals(word, "tag")) {
@@ -104,7 +127,7 @@ static fw_verdict intercept(fw_event *event) {
 }
 
 const fw_plugin plugin = {
-    .settings = {{"tag", "A value for the header `tag`."}},
+    .settings = {{"tag", "A value for the header `tag`."}, {"path", "A field to show."}},
     .configure = configure,
     .intercept = intercept,
 };

@@ -9,16 +9,42 @@ import (
 	"interceptor/flumewasm"
 )
 
+var id, asked = flumewasm.NewJSONPath("id"), flumewasm.JSONPath{}
+
 func configure() error {
 	if tag, ok := flumewasm.Settings["tag"]; ok && tag == "" {
 		return errors.New("`tag` must not be empty")
+	}
+	if path, ok := flumewasm.Settings["path"]; ok {
+		asked = flumewasm.NewJSONPath(path)
 	}
 	return nil
 }
 
 func explode() { panic("out of cheese") }
 
+func showFields(event *flumewasm.Event) flumewasm.Verdict {
+	clear(event.Body())
+	event.SetBody([]byte("fields"))
+	if !event.IsJSON() {
+		return flumewasm.Reject("not JSON")
+	}
+	if text, ok := event.Field(id); ok {
+		event.Headers()["id"] = text
+	}
+	if text, ok := event.Field(asked); ok {
+		event.Headers()["text"] = text
+	}
+	if raw := event.RawField(asked); raw != nil {
+		event.Headers()["raw"] = string(raw)
+	}
+	return flumewasm.Keep
+}
+
 func intercept(event *flumewasm.Event) flumewasm.Verdict {
+	if _, ok := flumewasm.Settings["path"]; ok {
+		return showFields(event)
+	}
 	word, rest, _ := bytes.Cut(event.Body(), []byte(" "))
 	switch string(word) {
 	case "tag":
@@ -77,7 +103,7 @@ func intercept(event *flumewasm.Event) flumewasm.Verdict {
 
 func init() {
 	flumewasm.Export(flumewasm.Plugin{
-		Settings:  map[string]string{"tag": "A value for the header `tag`."},
+		Settings:  map[string]string{"tag": "A value for the header `tag`.", "path": "A field to show."},
 		Configure: configure,
 		Intercept: intercept,
 	})

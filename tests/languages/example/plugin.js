@@ -1,17 +1,32 @@
-import { DROP, KEEP, Refusal, host, reject, settings } from "./flumewasm/index.js";
+import { DROP, JsonPath, KEEP, Refusal, host, reject, settings } from "./flumewasm/index.js";
 import { shout } from "shouting";
 
-export const SETTINGS = { tag: "A value for the header `tag`." };
+export const SETTINGS = { tag: "A value for the header `tag`.", path: "A field to show." };
+const ID = new JsonPath("id");
+let asked;
 
 export function configure() {
   if (settings.get("tag") === "") throw new Refusal("tag", "must not be empty");
+  if (settings.has("path")) asked = new JsonPath(settings.get("path"));
 }
 
 function explode() {
   throw new RangeError("out of cheese");
 }
 
+function showFields(event) {
+  event.body.fill(0);
+  event.text = "fields";
+  if (!event.isJson) return reject("not JSON");
+  const found = { id: event.field(ID), text: event.field(asked), raw: event.rawField(asked) };
+  for (const [name, text] of Object.entries(found)) {
+    if (text !== undefined) event.headers.set(name, text);
+  }
+  return KEEP;
+}
+
 export function intercept(event) {
+  if (asked) return showFields(event);
   const word = event.text.split(" ", 1)[0];
   const rest = event.text.slice(word.length + 1);
   switch (word) {

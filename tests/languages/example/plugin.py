@@ -1,18 +1,33 @@
-from flumewasm import DROP, KEEP, Event, Refusal, Verdict, host, reject, settings
+from flumewasm import DROP, KEEP, Event, JsonPath, Refusal, Verdict, host, reject, settings
 
-SETTINGS = {"tag": "A value for the header `tag`."}
+SETTINGS = {"tag": "A value for the header `tag`.", "path": "A field to show."}
+ID = JsonPath("id")
+asked: list[JsonPath] = []
 
 
 def configure() -> None:
     if settings.get("tag") == "":
         raise Refusal("tag", "must not be empty")
+    if "path" in settings:
+        asked.append(JsonPath(settings["path"]))
 
 
 def explode() -> None:
     raise ValueError("out of cheese")
 
 
+def show_fields(event: Event, path: JsonPath) -> Verdict:
+    event.text = "fields"
+    if not event.is_json:
+        return reject("not JSON")
+    found = {"id": event.field(ID), "text": event.field(path), "raw": event.raw_field(path)}
+    event.headers.update({name: text for name, text in found.items() if text is not None})
+    return KEEP
+
+
 def intercept(event: Event) -> Verdict:
+    if asked:
+        return show_fields(event, asked[0])
     word, _, rest = event.body.partition(b" ")
     match word:
         case b"tag":

@@ -4,6 +4,8 @@
 #ifndef FLUMEWASM_ABI_H
 #define FLUMEWASM_ABI_H
 
+#include "flumewasm.h"
+
 #define FW_IMPORT(name)                                                                            \
   __attribute__((import_module("flumewasm:plugin/host@0.1.0"), import_name(name)))
 #define FW_EXPORT(interface, name)                                                                 \
@@ -11,5 +13,10 @@
 
 // The agent cuts log lines and reasons at about this length.
 enum { FW_LINE_BYTES = 2048 };
+
+// How many batches have begun.
+extern uint64_t fw_batches;
+// An event's place in its batch.
+size_t fw_index(const fw_event *event);
 
 #endif

@@ -55,6 +55,25 @@ void fw_emit(fw_event *event, const fw_pair *headers, size_t header_count, fw_by
 // Return this to make the event, as the source read it, a dead letter with this reason.
 fw_verdict fw_reject(fw_event *event, const char *format, ...) FW_PRINTF(2, 3);
 
+// Fields of JSON bodies
+
+enum { FW_MAX_JSON_PATHS = 64 };
+
+typedef struct {
+  size_t place;
+} fw_json_path;
+
+// Makes `path` of dotted names and indexes: user.id, items[0].sku, ["a.b"]. Call it in `configure`.
+// Returns NULL, or a refusal.
+const char *fw_add_json_path(const char *text, fw_json_path *path);
+// Whether the body is a JSON object or array.
+bool fw_is_json(const fw_event *event);
+// A string's content, or a number or boolean as it is written. For null, an object, an array or no
+// value, it is absent.
+fw_bytes fw_field(const fw_event *event, fw_json_path path);
+// Any value as it is written, which is JSON. It is absent if there is none.
+fw_bytes fw_raw_field(const fw_event *event, fw_json_path path);
+
 // The agent
 
 typedef enum { FW_DEBUG, FW_INFO, FW_WARN, FW_ERROR } fw_level;

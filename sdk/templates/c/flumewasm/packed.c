@@ -42,6 +42,8 @@ struct fw_event {
   batch emitted;
 };
 
+uint64_t fw_batches;
+
 static void append(buffer *to, const void *data, size_t size) {
   if (size == 0) {
     return;
@@ -108,6 +110,8 @@ static void clear(batch *all) {
 static size_t first_header(const fw_event *event) {
   return start_of(&event->events->header_ends, event->index);
 }
+
+size_t fw_index(const fw_event *event) { return event->index; }
 
 fw_bytes fw_body(const fw_event *event) {
   return item(&event->events->bodies, &event->events->body_ends, event->index);
@@ -235,6 +239,7 @@ const verdicts *fw_intercept(char *bodies, size_t bodies_size, uint32_t *body_en
       received(text_ends, text_count * sizeof *text_ends),
       received(header_ends, header_end_count * sizeof *header_ends),
   };
+  fw_batches++;
   codes.size = replace_counts.size = 0;
   clear(&entries);
   event.events = &events;

@@ -39,6 +39,7 @@ type Event struct {
 	events  *batch
 	index   int
 	body    []byte
+	copied  bool
 	newBody bool
 	headers map[string]string
 	emitted []entry
@@ -50,7 +51,13 @@ type entry struct {
 }
 
 // Body returns the body, which may be any bytes. Only [Event.SetBody] changes it.
-func (e *Event) Body() []byte { return e.body }
+func (e *Event) Body() []byte {
+	// Fields are read from the batch, which a write to these bytes must not reach.
+	if len(paths) > 0 && !e.newBody && !e.copied {
+		e.body, e.copied = bytes.Clone(e.body), true
+	}
+	return e.body
+}
 
 // SetBody replaces the body.
 func (e *Event) SetBody(body []byte) { e.body, e.newBody = body, true }

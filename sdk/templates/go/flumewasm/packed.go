@@ -4,13 +4,14 @@ package flumewasm
 
 import "slices"
 
-// batch is the WIT's record of that name.
+// batch is the WIT's record of that name, and what the agent has said of its JSON.
 type batch struct {
 	bodies     []byte
 	bodyEnds   []uint32
 	headerText []byte
 	textEnds   []uint32
 	headerEnds []uint32
+	spans      [][2]uint32
 }
 
 func span(ends []uint32, index int) (start, end int) {
@@ -101,11 +102,11 @@ func intercept(
 	enter()
 	defer leave()
 	events := batch{
-		take[byte](list{bodies, bodiesSize}),
-		take[uint32](list{bodyEnds, count}),
-		take[byte](list{text, textSize}),
-		take[uint32](list{textEnds, textCount}),
-		take[uint32](list{headerEnds, headerEndCount}),
+		bodies:     take[byte](list{bodies, bodiesSize}),
+		bodyEnds:   take[uint32](list{bodyEnds, count}),
+		headerText: take[byte](list{text, textSize}),
+		textEnds:   take[uint32](list{textEnds, textCount}),
+		headerEnds: take[uint32](list{headerEnds, headerEndCount}),
 	}
 	var reply verdicts
 	var event Event

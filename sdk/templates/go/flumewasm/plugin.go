@@ -64,11 +64,16 @@ func configure(address, count uint32) uint32 {
 	for pair := range slices.Chunk(take[list](list{address, 2 * count}), 2) {
 		Settings[takeText(pair[0])] = takeText(pair[1])
 	}
+	var err error
 	if exported.Configure != nil {
-		if err := exported.Configure(); err != nil {
-			reason := lendText(err.Error())
-			return lend([]uint32{1, reason.address, reason.length}).address
-		}
+		err = exported.Configure()
+	}
+	if err == nil {
+		err = checkPaths()
+	}
+	if err != nil {
+		reason := lendText(err.Error())
+		return lend([]uint32{1, reason.address, reason.length}).address
 	}
 	return lend([]uint32{0, 0, 0}).address
 }

@@ -15,3 +15,7 @@ declare module "flumewasm:plugin/host@0.1.0" {
 declare module "flumewasm:runtime/files@0.1.0" {
   export function read(name: string): Uint8Array;
 }
+
+declare module "flumewasm:runtime/json@0.1.0" {
+  export function select(paths: string[]): Uint32Array;
+}

@@ -2,6 +2,7 @@
 
 import * as exported from "../plugin.js";
 import { Refusal, host, settings } from "./index.js";
+import { checkPaths } from "./json.js";
 import { run } from "./packed.js";
 /** @import { Event } from "./index.js" */
 /** @import { Batch, Verdicts } from "./packed.js" */
@@ -44,6 +45,8 @@ export const lifecycle = {
       if (error instanceof Refusal) throw error.message;
       fail(error);
     }
+    const refusal = checkPaths();
+    if (refusal) throw refusal;
   },
 };
 

@@ -1,5 +1,7 @@
 // One event, and what a plugin may do with it.
 
+/** @import { Fields, JsonPath } from "./json.js" */
+
 /** The codes of `verdicts` in wit/plugin.wit. The last two are added to `edit`. */
 export const CODES = { keep: 0, drop: 1, reject: 2, replace: 3, edit: 4, newBody: 1, allHeaders: 2 };
 
@@ -36,7 +38,8 @@ export function reject(reason) {
 /** Change `headers`, `body` or `text`; the edits count if the verdict is `KEEP`. */
 export class Event {
   #body;
-  #readHeaders;
+  #index;
+  #batch;
   /**
    * For the SDK: what the plugin may have changed. Bytes can be changed in place, so a body that
    * was handed out is among it.
@@ -50,16 +53,18 @@ export class Event {
 
   /**
    * @param {Uint8Array} body
-   * @param {() => Map<string, string>} readHeaders
+   * @param {number} index
+   * @param {Fields & { headers: (index: number) => Map<string, string> }} batch
    */
-  constructor(body, readHeaders) {
+  constructor(body, index, batch) {
     this.#body = body;
-    this.#readHeaders = readHeaders;
+    this.#index = index;
+    this.#batch = batch;
   }
 
   /** @returns {Map<string, string>} Values by name. They are decoded on first use. */
   get headers() {
-    return (this.touched.headers ??= this.#readHeaders());
+    return (this.touched.headers ??= this.#batch.headers(this.#index));
   }
 
   set headers(headers) {
@@ -82,6 +87,29 @@ export class Event {
 
   set text(text) {
     this.body = bytes(text);
+  }
+
+  /** @returns {boolean} Whether the body, as it arrived, is a JSON object or array. */
+  get isJson() {
+    return this.#batch.isJson(this.#index);
+  }
+
+  /**
+   * A string's content, or a number or boolean as written, in the body as it arrived.
+   * @param {JsonPath} path
+   * @returns {string | undefined} Nothing for null, an object, an array or no value.
+   */
+  field(path) {
+    return this.#batch.text(this.#index, path.place);
+  }
+
+  /**
+   * Any value as it is written, for `JSON.parse`.
+   * @param {JsonPath} path
+   * @returns {string | undefined} Nothing if there is no value.
+   */
+  rawField(path) {
+    return this.#batch.raw(this.#index, path.place);
   }
 
   /**

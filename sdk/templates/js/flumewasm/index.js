@@ -9,6 +9,7 @@
 // The engine is SpiderMonkey, not Node.js: an npm package works if it would in a browser's worker.
 
 export { DROP, Event, KEEP, Verdict, reject } from "./event.js";
+export { JsonPath } from "./json.js";
 export * as host from "./host.js";
 
 /**

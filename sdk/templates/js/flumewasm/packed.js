@@ -1,6 +1,7 @@
 // Runs a function of one event over the flat buffers of `packed-interceptor`.
 
 import { CODES, Event, Verdict, decoder, encoder } from "./event.js";
+import { fieldsOf } from "./json.js";
 
 /**
  * @typedef {object} Batch
@@ -28,17 +29,23 @@ export function run(intercept, events) {
       ? (index) => text.slice(start(textEnds, index), textEnds[index])
       : (index) => decoder.decode(headerText.subarray(start(textEnds, index), textEnds[index]));
 
+  /** @type {(index: number) => Map<string, string>} */
+  const headers = (index) => {
+    const found = new Map();
+    for (let header = start(headerEnds, index); header < headerEnds[index]; header++) {
+      found.set(item(2 * header), item(2 * header + 1));
+    }
+    return found;
+  };
+
+  // Fields are read from the agent's own array, which the plugin cannot change in place.
+  const batch = { headers, ...fieldsOf(events.bodies, bodyEnds) };
   const reply = new Reply();
   for (let index = 0; index < bodyEnds.length; index++) {
-    const event = new Event(bodies.subarray(start(bodyEnds, index), bodyEnds[index]), () => {
-      const headers = new Map();
-      for (let header = start(headerEnds, index); header < headerEnds[index]; header++) {
-        headers.set(item(2 * header), item(2 * header + 1));
-      }
-      return headers;
-    });
+    const event = new Event(bodies.subarray(start(bodyEnds, index), bodyEnds[index]), index, batch);
     reply.add(event, intercept(event));
   }
+  batch.end();
   return reply.finish();
 }
 

@@ -13,8 +13,9 @@ in `configure`, since the top of a module runs when the plugin is built.
 
 from . import host
 from ._event import DROP, KEEP, Event, Verdict, reject
+from ._json import JsonPath
 
-__all__ = ["DROP", "KEEP", "Event", "Refusal", "Verdict", "host", "reject", "settings"]
+__all__ = ["DROP", "KEEP", "Event", "JsonPath", "Refusal", "Verdict", "host", "reject", "settings"]
 
 settings: dict[str, str] = {}
 """The operator's settings. It is still empty while modules are being imported."""

@@ -13,7 +13,7 @@ from wit_world.exports.packed import Batch, Verdicts
 
 import plugin
 
-from . import Refusal, _modules, _packed, host, settings
+from . import Refusal, _json, _modules, _packed, host, settings
 
 _SDK = Path(__file__).parent
 _PROJECT = f"{_SDK.parent}/"
@@ -47,6 +47,7 @@ class Lifecycle(exports.Lifecycle):
             raise Err(str(refusal)) from None
         except BaseException as error:
             _fail(error)
+        _json.check_paths()
         sys.stdout.flush()
 
 

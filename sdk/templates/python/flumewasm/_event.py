@@ -3,9 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from ._json import ESCAPED, JsonPath, Spans, unescape
+
 # The codes of `verdicts` in wit/plugin.wit.
 KEEP_CODE, DROP_CODE, REJECT_CODE, REPLACE_CODE, EDIT_CODE = range(5)
 NEW_BODY, ALL_HEADERS = 1, 2
+
+_QUOTE = ord('"')
+# How null, an object and an array begin.
+_NO_TEXT = frozenset(b"n{[")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +37,13 @@ def reject(reason: object) -> Verdict:
 class Event:
     """Change `headers`, `body` or `text`; the edits count if the verdict is `KEEP`."""
 
-    __slots__ = ("_emitted", "_headers", "_index", "_read_headers", "body")
+    __slots__ = ("_arrived", "_emitted", "_headers", "_index", "_read_headers", "_spans", "body")
 
     def __init__(
-        self, body: bytes, index: int, read_headers: Callable[[int], dict[str, str]]
+        self, body: bytes, index: int, read_headers: Callable[[int], dict[str, str]], spans: Spans
     ) -> None:
-        self.body = body
+        self.body = self._arrived = body
+        self._spans = spans
         self._index = index
         self._read_headers = read_headers
         self._headers: dict[str, str] | None = None
@@ -61,6 +68,35 @@ class Event:
     @text.setter
     def text(self, text: str) -> None:
         self.body = text.encode()
+
+    @property
+    def is_json(self) -> bool:
+        """Whether the body, as it arrived, is a JSON object or array."""
+        spans = self._spans
+        return (spans.numbers or spans.ask())[self._index * spans.per_event + 1] != 0
+
+    def field(self, path: JsonPath) -> str | None:
+        """A string's content, or a number or boolean as written, in the body as it arrived.
+
+        It is `None` for null, an object, an array or no value.
+        """
+        spans, body = self._spans, self._arrived
+        numbers, at = spans.numbers or spans.ask(), self._index * spans.per_event + path._place
+        start, end = numbers[at], numbers[at + 1]
+        if not end or body[start] in _NO_TEXT:
+            return None
+        if body[start] != _QUOTE:
+            return body[start:end].decode()
+        if end < ESCAPED:
+            return body[start + 1 : end - 1].decode()
+        return unescape(body[start : end - ESCAPED])
+
+    def raw_field(self, path: JsonPath) -> str | None:
+        """Any value as it is written, for `json.loads`, or `None` if there is none."""
+        spans = self._spans
+        numbers, at = spans.numbers or spans.ask(), self._index * spans.per_event + path._place
+        end = numbers[at + 1] % ESCAPED
+        return self._arrived[numbers[at] : end].decode() if end else None
 
     def emit(self, headers: Mapping[str, str], body: bytes | str) -> None:
         """Passes on a further event after this one, or with `DROP` in its place."""

@@ -14,6 +14,7 @@ from ._event import (
     Event,
     Verdict,
 )
+from ._json import Spans
 
 
 def run(intercept: Callable[[Event], Verdict], events: Batch) -> Verdicts:
@@ -27,13 +28,13 @@ def run(intercept: Callable[[Event], Verdict], events: Batch) -> Verdicts:
             headers[text[start:middle].decode()] = text[middle:end].decode()
         return headers
 
-    reply = _Reply()
+    reply, spans = _Reply(), Spans()
     start = 0
     for index, end in enumerate(events.body_ends):
-        body = bodies[start:end]
-        event = Event(body, index, read_headers)
-        reply.add(event, body, intercept(event))
+        event = Event(bodies[start:end], index, read_headers, spans)
+        reply.add(event, intercept(event))
         start = end
+    spans.is_running = False
     return reply.finish()
 
 
@@ -47,7 +48,7 @@ class _Reply:
         self.text_ends: list[int] = []
         self.header_ends: list[int] = []
 
-    def add(self, event: Event, old_body: bytes, verdict: object) -> None:
+    def add(self, event: Event, verdict: object) -> None:
         if not isinstance(verdict, Verdict):
             wanted = "KEEP, DROP or reject(reason)"
             raise TypeError(f"intercept must return {wanted}, not {verdict!r:.80}")
@@ -61,7 +62,7 @@ class _Reply:
             self.replace_counts.append(len(kept) + len(event._emitted))
             code = REPLACE_CODE
         elif code == KEEP_CODE:
-            new_body = event.body is not old_body
+            new_body = event.body is not event._arrived
             if new_body or event._headers is not None:
                 self.add_entry(event._headers or {}, event.body if new_body else b"")
                 code = EDIT_CODE + (NEW_BODY if new_body else 0)
