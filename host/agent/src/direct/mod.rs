@@ -248,9 +248,12 @@ impl State {
         let Some(term) = self.protocol.begin_term(&id, shelf.url()) else {
             return;
         };
-        let cluster = &hash_of(cluster.as_bytes())[..8];
+        // A topic that is created again has a new writer, which overtakes no intent of the old one.
+        let anchor = self.committed.get(&term.anchor);
+        let identity = anchor.map_or("", |it| &it.identity);
+        let origin = &hash_of(format!("{cluster}\n{identity}").as_bytes())[..8];
         self.steps.begin_term(Arc::new(TermContext {
-            writer: format!("{group}/{}/{cluster}", term.anchor),
+            writer: format!("{group}/{}/{origin}", term.anchor),
             notes: TermNotes::new(shelf, term.name.clone()),
             id,
         }));

@@ -360,7 +360,9 @@ impl Agent {
     }
 
     fn seal(&mut self, world: &mut World) -> Option<Answer> {
-        let anchor = self.work.protocol.term().unwrap().anchor.clone();
+        // As in the agent, a topic that is created again has a counter of its own.
+        let anchor = &self.work.protocol.term().unwrap().anchor;
+        let anchor = world.group.record(anchor, 0);
         let seal = |(&place, &id)| {
             let counter = (place == TABLE).then_some(anchor.as_str());
             world.destination.seal(id, counter)
