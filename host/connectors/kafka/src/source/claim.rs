@@ -215,14 +215,14 @@ impl<'a> Claimer<'a> {
         }
         let starts = offsets::list(ready.iter().map(|(it, start)| (&it.id, *start)));
         reader.commit_now(starts, &resume::reading(agent.agent_id()))?;
+        for (claim, _) in ready {
+            agent.accept(&claim.id.to_string(), u64::MAX);
+        }
         let claims = ready.iter().map(|(it, start)| {
             let stop = self.stops.get(&it.id).copied();
             (&it.id, Claim::new(it.topic_id.clone(), *start, stop))
         });
         reader.take_up(claims.collect())?;
-        for (claim, _) in ready {
-            agent.accept(&claim.id.to_string(), u64::MAX);
-        }
 
         let shown = ready.iter().take(STARTS_SHOWN);
         let mut shown = Vec::from_iter(shown.map(|(it, start)| format!("{} from {start}", it.id)));
