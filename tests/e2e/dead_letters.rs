@@ -54,6 +54,18 @@ fn a_letter_has_the_original_its_position_the_plugins_hash_and_the_reason() {
         .says("there is no dead letter");
 }
 
+#[test]
+fn a_stage_that_does_not_exist_is_refused_and_one_without_letters_is_not() {
+    let scratch = with_two_letters();
+    for command in ["list", "show", "replay", "purge"] {
+        let run = |stage| scratch.run(&["dead-letters", command, "--stage", stage]);
+        run("rouge").exits(2).says("plugin rogue, sink files");
+        run("sink rogue").exits(2);
+        run("files").succeeds();
+    }
+    assert_eq!(scratch.json(LIST).len(), 2);
+}
+
 /// Thirty lines are rejected by the plugin, and one by the sink.
 fn with_many_letters() -> Scratch {
     let scratch = Scratch::new();

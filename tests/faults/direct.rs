@@ -250,6 +250,8 @@ fn dead_letters_of_plugins_and_sinks_go_to_their_channel_in_the_same_commit() {
     // The data directory is as good as none, and so is a second run.
     fs::remove_dir_all(agent.path("flumewasm-data/agent/channels")).unwrap();
     agent.run(ONCE).succeeds().says("0 received");
+    let listed = agent.run(&["dead-letters", "list"]).succeeds();
+    listed.says("they go to channel `rejects`");
 
     let mut lines = local.lines();
     for (stage, reason) in [("plugin", "not wanted"), ("sink", "p3")] {
@@ -334,6 +336,8 @@ fn a_reload_restarts_a_sink_with_its_source_and_a_backlog_keeps_a_channel_from_b
     process.stop();
     // Those of the file channel's time are in the data directory.
     let stored = agent.json(&["dead-letters", "list"]).len() as u64;
+    let listed = agent.run(&["dead-letters", "list"]).succeeds();
+    listed.says("_flumewasm/dead-letters").says("sink `out`");
     let audit = local.audit(1800);
     assert_eq!((audit.lost, audit.doubled), (stored, 0));
 }

@@ -19,6 +19,7 @@ use flumewasm_settings::absolute;
 use serde::{Deserialize, Serialize};
 
 use crate::footprint::Footprint;
+use crate::stages::Stages;
 
 /// Under the working directory, the parent of default data directories.
 const DEFAULT_PARENT: &str = "flumewasm-data";
@@ -46,6 +47,8 @@ pub(crate) struct Layout {
     /// What each of those sources last read, and where the sinks last wrote.
     #[serde(default)]
     pub footprint: Footprint,
+    #[serde(default)]
+    pub stages: Stages,
 }
 
 /// All the state of one agent that its configuration does not place elsewhere.
@@ -209,6 +212,7 @@ impl DataDir {
             channels: BTreeMap::new(),
             sources: BTreeMap::new(),
             footprint: Footprint::default(),
+            stages: Stages::default(),
         })
     }
 
@@ -241,6 +245,15 @@ impl DataDir {
                 ))
             })
             .collect()
+    }
+
+    /// Those of the last configuration. An earlier release recorded only sources and channels.
+    pub fn stages(&self) -> anyhow::Result<Stages> {
+        let layout = self.layout()?;
+        let mut stages = layout.stages;
+        (stages.names).extend(layout.sources.keys().map(|it| format!("source {it}")));
+        (stages.names).extend(layout.channels.keys().map(|it| format!("channel {it}")));
+        Ok(stages)
     }
 
     /// Where each source resumes.

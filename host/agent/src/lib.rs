@@ -37,6 +37,7 @@ pub mod settings;
 mod shared;
 mod sink_runner;
 mod source_runner;
+pub mod stages;
 mod state;
 pub mod status;
 mod store;

@@ -15,6 +15,7 @@ use flumewasm_event::Positions;
 
 use crate::data_dir::{DataDir, Layout, try_lock};
 use crate::footprint::Footprint;
+use crate::stages::Stages;
 use crate::state::index::IndexEntry;
 use crate::state::{Anomaly, inherit, verify};
 use crate::topology::{Cluster, Topology};
@@ -309,6 +310,7 @@ impl Store {
             }
         }
         self.layout.footprint.update(footprint);
+        self.layout.stages = Stages::of(topology);
 
         // A source stays on record while it has a position that no other has taken.
         let is_succeeded = |source: &String| {

@@ -102,7 +102,7 @@ fn pattern(reason: &str) -> String {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let Args { filter, .. } = args;
-    let (dir, is_json) = (filter.agent.dir()?, filter.agent.json);
+    let (dir, is_json) = (filter.open()?, filter.agent.json);
     let default = if is_json || !filter.ids.is_empty() {
         0
     } else {
@@ -137,14 +137,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         (true, true) => return kinds.iter().try_for_each(output::json),
         (false, true) => {}
         _ if total == 0 => {
-            eprintln!(
-                "{}",
-                if filter.narrows() {
-                    "no dead letter matches"
-                } else {
-                    "no dead letters"
-                }
-            );
+            if filter.narrows() {
+                eprintln!("no dead letter matches");
+            } else if dir.stages()?.direct.is_empty() {
+                eprintln!("no dead letters");
+            } else {
+                eprintln!("the data directory holds no dead letters");
+            }
             return Ok(());
         }
         (true, false) => return output::line(table(&kinds, kinds.len())),

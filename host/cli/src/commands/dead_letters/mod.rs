@@ -8,6 +8,7 @@ use anyhow::{bail, ensure};
 use flumewasm_agent::control::{Request, ask};
 use flumewasm_agent::letter::{Described, component, culprit};
 use flumewasm_agent::replay::{Replay, Replayed, Selection};
+use flumewasm_agent::stages::DirectLetters;
 use flumewasm_agent::{DataDir, Store};
 use flumewasm_channel::StoredLetter;
 use flumewasm_event::{dead_letters, one_line};
@@ -80,7 +81,56 @@ fn id(log: &str, stored: &StoredLetter) -> String {
     format!("{log}:{}", stored.number)
 }
 
+/// Whether `--stage` names a stage, by its name alone or with its kind.
+fn names(wanted: &str, (kind, name): (&str, &str)) -> bool {
+    wanted == name || wanted.split_once(' ') == Some((kind, name))
+}
+
+/// Tells a slip from a stage that has no letters.
+fn ensure_stage_exists(dir: &DataDir, wanted: &str) -> anyhow::Result<()> {
+    let known = Vec::from_iter(dir.stages()?.names);
+    let mut stages = known.iter().filter_map(|it| it.split_once(' '));
+    ensure!(
+        stages.any(|stage| names(wanted, stage)),
+        Usage(one_line(&format!(
+            "--stage: no dead letter is of `{wanted}`, and the agent has no such stage; it has {}",
+            known.join(", ")
+        )))
+    );
+    Ok(())
+}
+
+/// Says where the letters are that no command here can reach.
+fn note_direct_letters(dir: &DataDir) -> anyhow::Result<()> {
+    for (source, letters) in dir.stages()?.direct {
+        let place = match letters {
+            DirectLetters::Channel(channel) => format!("go to channel `{channel}`"),
+            DirectLetters::Directory(dir) => format!(
+                "are files of JSON lines in {}/dead-letters",
+                dir.trim_end_matches('/')
+            ),
+            DirectLetters::Sink(sink) => format!(
+                "are files of JSON lines in _flumewasm/dead-letters, below the fixed part of the \
+                 path or the namespace's location of sink `{sink}`"
+            ),
+        };
+        eprintln!(
+            "note: source `{source}` has a direct channel, so its dead letters are not kept here; \
+             they {}",
+            one_line(&place)
+        );
+    }
+    Ok(())
+}
+
 impl Filter {
+    /// The data directory that the command is about.
+    fn open(&self) -> anyhow::Result<DataDir> {
+        let dir = self.agent.dir()?;
+        note_direct_letters(&dir)?;
+        Ok(dir)
+    }
+
     fn narrows(&self) -> bool {
         !self.ids.is_empty()
             || self.stage.is_some()
@@ -108,6 +158,7 @@ impl Filter {
         }
         let (times, events) = (from..until, self.events.filter());
         let mut unseen: BTreeSet<&String> = self.ids.iter().collect();
+        let mut has_met_stage = false;
         for (log, view) in dir.views()? {
             let damage = view.visit_letters(&mut |letters| {
                 let mut chosen = letters.iter().filter(|stored| {
@@ -117,12 +168,12 @@ impl Filter {
                         at_ms,
                         ..
                     } = stored;
-                    let stages = [culprit(stage, letter), component(stage)];
                     let is_at = |wanted: &str| {
-                        stages.iter().any(|&(kind, name)| {
-                            wanted == name || wanted.split_once(' ') == Some((kind, name))
-                        })
+                        let stages = [culprit(stage, letter), component(stage)];
+                        stages.into_iter().any(|stage| names(wanted, stage))
                     };
+                    let is_at_stage = self.stage.as_deref().is_none_or(is_at);
+                    has_met_stage |= is_at_stage;
                     let header = |name: &str| {
                         letter
                             .headers
@@ -132,7 +183,7 @@ impl Filter {
                     };
                     (self.ids.is_empty() || unseen.remove(&id(&log, stored)))
                         && times.contains(at_ms)
-                        && self.stage.as_deref().is_none_or(is_at)
+                        && is_at_stage
                         && self
                             .reason
                             .as_ref()
@@ -148,7 +199,10 @@ impl Filter {
         if let Some(id) = unseen.first() {
             bail!("there is no dead letter `{id}`; see `flumewasm dead-letters list`");
         }
-        Ok(())
+        match &self.stage {
+            Some(wanted) if !has_met_stage => ensure_stage_exists(dir, wanted),
+            _ => Ok(()),
+        }
     }
 
     fn select(&self, dir: &DataDir) -> anyhow::Result<Selection> {
@@ -164,7 +218,7 @@ impl Filter {
 pub fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::List(args) => list::run(&args),
-        Command::Show { filter, body } => filter.each(&filter.agent.dir()?, |log, stored| {
+        Command::Show { filter, body } => filter.each(&filter.open()?, |log, stored| {
             match (body, filter.agent.json) {
                 (true, _) => output::bytes(&[&stored.letter.body[..], b"\n"].concat()),
                 (_, true) => output::line(as_json(log, stored)?),
@@ -187,7 +241,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
 }
 
 fn replay(filter: &Filter, repair: Option<Interceptor>) -> anyhow::Result<()> {
-    let dir = filter.agent.dir()?;
+    let dir = filter.open()?;
     let replay = Replay {
         letters: filter.select(&dir)?,
         repair,
@@ -220,7 +274,7 @@ fn purge(filter: &Filter, all: bool) -> anyhow::Result<()> {
     if !all && !filter.narrows() {
         return Err(Usage("name the letters to delete, or pass --all".into()).into());
     }
-    let dir = filter.agent.dir()?;
+    let dir = filter.open()?;
     let letters = match filter.narrows() {
         true => filter.select(&dir)?,
         false => every_letter(&dir)?,
