@@ -126,6 +126,10 @@ fn check_tries_the_catalog_the_table_and_a_sample_and_changes_nothing() {
     assert!(catalog.metadata("e.checked") == before && !catalog.exists("e.new"));
 
     let check = ["check", "agent.toml", "--connect"];
+    let declared = "create = {}\nrows.columns = 'id string'";
+    (agent(&catalog, &["e.checked"], declared).run(&check))
+        .succeeds()
+        .says("table e.checked differs from `rows.columns`");
     let missing = agent(&catalog, &["e.new"], "");
     missing
         .run(&check)

@@ -189,3 +189,29 @@ pub fn widened(rows: &Rows, metadata: &TableMetadata, added: &[Column]) -> (Json
     let last_id = schema::add_columns(&mut json, &added, metadata.last_column_id);
     (json, last_id)
 }
+
+/// How an existing table differs from what `rows.columns` would have made. It may have more columns.
+pub fn differences(rows: &Rows, table: &Schema) -> Vec<String> {
+    // Some of Hive's types, such as `smallint`, become wider ones in a table.
+    let as_created = |columns: &str| {
+        let mut json = schema::empty();
+        schema::add_columns(&mut json, Schema::parse_iceberg(columns).ok()?.columns(), 0);
+        schema::read(&json).ok()
+    };
+    let Some(declared) = rows.columns.as_deref().and_then(as_created) else {
+        return Vec::new();
+    };
+    let kind = |column: &Column| {
+        let constraint = if column.is_required { " not null" } else { "" };
+        format!("{}{constraint}", column.kind).to_lowercase()
+    };
+    let differs = |declared: &Column| {
+        let name = &declared.name;
+        let Some(position) = table.position(name) else {
+            return Some(format!("it has no column `{name}`"));
+        };
+        let (actual, declared) = (kind(&table.columns()[position]), kind(declared));
+        (actual != declared).then(|| format!("`{name}` is `{actual}` instead of `{declared}`"))
+    };
+    declared.columns().iter().filter_map(differs).collect()
+}

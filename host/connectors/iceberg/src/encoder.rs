@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use flumewasm_encoding::{FileEncoder, Release, Spill, TableWriter, WriteError};
-use flumewasm_event::{Batch, Classify, Destination, Error, Event, Result, Scope, SinkContext};
+use flumewasm_event::{
+    Batch, Classify, Destination, Error, Event, Result, Scope, SinkContext, one_line,
+};
 use flumewasm_iceberg_catalog::Catalog;
 use flumewasm_landing::tables::{Chooser, LetterCase, Obstacle, TableRows, Tables};
 use flumewasm_landing::{Admission, Encoder};
 use flumewasm_settings::Checked;
 use flumewasm_template::Clock;
 
+use crate::creation::differences;
 use crate::place::failed;
 use crate::preview::preview;
 use crate::settings::IcebergSink;
@@ -56,6 +59,15 @@ impl Encoder for RowEncoder {
         for table in self.rows.tables.live.values() {
             let data = &table.definition.target.data.at;
             data.storage.check_writable(&data.path).map_err(failed)?;
+            let rows = &self.rows.tables.source.settings.rows;
+            let differences = differences(rows, &table.definition.target.layout.schema);
+            if !differences.is_empty() {
+                tracing::warn!(
+                    "table {} differs from `rows.columns`, and the sink follows the table: {}",
+                    table.handle.name,
+                    one_line(&differences.join("; "))
+                );
+            }
         }
         Ok(())
     }

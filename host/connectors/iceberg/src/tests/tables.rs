@@ -220,3 +220,24 @@ fn tables_are_committed_at_once_and_one_that_fails_holds_back_no_other() {
     let published = outcomes.iter().filter(|it| it.is_ok()).count();
     assert_eq!((outcomes.len(), published), (3, 2));
 }
+
+#[test]
+fn declared_columns_differ_from_a_tables_only_if_it_would_not_have_been_made_so() {
+    let catalog = MemoryCatalog::new();
+    let made = "id smallint not null, p int, at struct<x:varchar(9)>";
+    let toml = |columns: &str| format!("rows = {{ from = 'json', columns = '{columns}' }}");
+    Run::start(&catalog, &toml(made)).commit(&[1]);
+    let table = crate::layout::Layout::new(&catalog.table("ods.t").metadata).unwrap();
+    let differences =
+        |columns| crate::creation::differences(&settings(&toml(columns)).rows, &table.schema);
+    assert_eq!(differences(made), [""; 0]);
+    assert_eq!(differences("P int"), [""; 0]);
+    assert_eq!(
+        differences("id int, p string, q int"),
+        [
+            "`id` is `int not null` instead of `int`",
+            "`p` is `int` instead of `string`",
+            "it has no column `q`"
+        ]
+    );
+}
