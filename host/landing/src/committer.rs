@@ -1,13 +1,13 @@
 //! The half of a sink that keeps files hidden, and then makes them visible exactly once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use flumewasm_event::{Error, Outcome, Result, Scope, SinkContext};
 use flumewasm_fs::Location;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Directories, Round, Temporary};
+use crate::{Directories, Round, Temporary, in_parallel};
 
 /// A protocol of publication, such as a rename or a transaction.
 ///
@@ -171,4 +171,26 @@ pub fn until_sink_fails<T>(results: impl Iterator<Item = Result<T>>) -> Vec<Resu
         }
     }
     taken
+}
+
+/// The same for `work` that is done [in parallel](in_parallel). Each item has a result, which is an
+/// error for those that were not tried.
+pub fn in_parallel_until_sink_fails<T: Send, R: Send>(
+    items: Vec<T>,
+    width: usize,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Vec<Result<R>> {
+    // An item that is not tried may come first, and so be the one that is reported.
+    let failure = OnceLock::new();
+    in_parallel(items, width, |item| {
+        if let Some(why) = failure.get() {
+            let why = format!("it was not tried, after {why}");
+            return Err(Error::retryable(Scope::Destination, why));
+        }
+        work(item).inspect_err(|error| {
+            if fails_sink(error) {
+                failure.get_or_init(|| error.to_string());
+            }
+        })
+    })
 }

@@ -51,7 +51,7 @@ mod upload;
 mod watermark;
 mod writer;
 
-pub use committer::{Committer, fails_sink, until_sink_fails};
+pub use committer::{Committer, fails_sink, in_parallel_until_sink_fails, until_sink_fails};
 pub use completion::{Completion, Marking};
 pub use directories::Directories;
 pub use encoder::{Admission, Encoder};

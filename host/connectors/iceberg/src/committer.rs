@@ -1,14 +1,15 @@
 //! Seals and publishes the files of many tables at once.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use flumewasm_event::{Error, ErrorContext, Outcome, Result, Scope, SinkContext};
 use flumewasm_fs::{FileSystems, Location, Resolve, classify};
 use flumewasm_iceberg_catalog::{Catalog, Table, TableName};
-use flumewasm_landing::{Committer, Directories, Round, Temporary, fails_sink, in_parallel};
+use flumewasm_landing::{
+    Committer, Directories, Round, Temporary, in_parallel, in_parallel_until_sink_fails,
+};
 
 use crate::claim::Claim;
 use crate::completeness::Completeness;
@@ -73,26 +74,8 @@ impl SnapshotCommitter {
         let number = (self.ledger).next_number(&sealed.table, &sealed.uuid, prepared.published);
         sealed.counters.insert(counter.into(), number);
         context.count("bytes_written", sealed.bytes as u64);
-        self.remember(prepared.table);
         Intent::First(sealed)
     }
-}
-
-/// `work` on each item, several at once. Once one has failed the sink, the rest are not tried, since
-/// during an outage each could take the whole time limit.
-fn until_outage<T: Send, R: Send>(
-    items: Vec<T>,
-    work: impl Fn(T) -> Result<R> + Sync,
-) -> Vec<Result<R>> {
-    let has_failed = AtomicBool::new(false);
-    in_parallel(items, WIDTH, |item| {
-        if has_failed.load(Ordering::Relaxed) {
-            return Err(Error::retryable(Scope::Destination, "it was not tried"));
-        }
-        work(item).inspect_err(|error| {
-            has_failed.fetch_or(fails_sink(error), Ordering::Relaxed);
-        })
-    })
 }
 
 /// What does not suit one table must not fail the others.
@@ -189,7 +172,7 @@ impl Committer for SnapshotCommitter {
     }
 
     fn close_files(&mut self, files: &mut [StagedFiles]) -> Vec<Result<()>> {
-        until_outage(files.iter_mut().collect(), StagedFiles::close)
+        in_parallel_until_sink_fails(files.iter_mut().collect(), WIDTH, StagedFiles::close)
     }
 
     fn merge(table: &mut StagedFiles, file: StagedFiles) {
@@ -202,27 +185,30 @@ impl Committer for SnapshotCommitter {
         context: &dyn SinkContext,
     ) -> Vec<Result<Intent>> {
         self.swept.retain(|_, at| at.elapsed() < SWEEP_INTERVAL);
-        let (counter, mut intents) = (own_counter(context), Vec::new());
-        // A table's metadata may be large, so only a few are held at once.
-        for group in tables.chunks_mut(WIDTH) {
-            let (catalog, swept) = (&*self.catalog, &self.swept);
-            let prepared = in_parallel(group.iter_mut().collect(), WIDTH, |staged| {
-                let prepared = sealing::prepare(catalog, staged, &counter);
-                let prepared = prepared.map_err(|error| staged.explain(of_table(error)))?;
-                if !swept.contains_key(&staged.handle.name) {
-                    sealing::look_after(staged, &prepared.table, context);
+        let (counter, count) = (own_counter(context), tables.len());
+        let (catalog, swept) = (&*self.catalog, &self.swept);
+        let prepare = |(index, staged): (usize, &mut StagedFiles)| {
+            let prepared = sealing::prepare(catalog, staged, &counter);
+            let (prepared, table) = prepared.map_err(|error| staged.explain(of_table(error)))?;
+            if !swept.contains_key(&staged.handle.name) {
+                sealing::look_after(staged, &table, context);
+            }
+            // A table's metadata may be large, so only the last few are kept for their commits.
+            Ok((prepared, (index + WIDTH >= count).then_some(table)))
+        };
+        let numbered = tables.iter_mut().enumerate().collect();
+        let prepared = in_parallel_until_sink_fails(numbered, WIDTH, prepare);
+        let mut intents = Vec::new();
+        for (staged, prepared) in tables.iter().zip(prepared) {
+            let name = &staged.handle.name;
+            self.claims.remove(name);
+            self.swept.entry(name.clone()).or_insert_with(Instant::now);
+            intents.push(prepared.map(|(prepared, table)| {
+                if let Some(table) = table {
+                    self.remember(table);
                 }
-                Ok(prepared)
-            });
-            for (staged, prepared) in group.iter().zip(prepared) {
-                let name = &staged.handle.name;
-                self.claims.remove(name);
-                self.swept.entry(name.clone()).or_insert_with(Instant::now);
-                intents.push(prepared.map(|it| self.number(it, &counter, context)));
-            }
-            if intents.iter().any(|it| it.as_ref().is_err_and(fails_sink)) {
-                break;
-            }
+                self.number(prepared, &counter, context)
+            }));
         }
         match self.ledger.save(context) {
             Ok(()) => intents,
@@ -302,9 +288,10 @@ impl Committer for SnapshotCommitter {
         };
         let due = completeness.due(directories, &self.ledger, round, limit);
         let (catalog, context) = (&*self.catalog, directories.context());
-        let results = until_outage(due.iter().collect(), |(table, reached, step)| {
-            reached.publish(catalog, context, table, *step)
-        });
+        let results =
+            in_parallel_until_sink_fails(due.iter().collect(), WIDTH, |(table, reached, step)| {
+                reached.publish(catalog, context, table, *step)
+            });
         for ((table, ..), result) in due.iter().zip(results) {
             self.recent.retain(|_, (_, it)| it.name != *table);
             completeness.record(table, &result);

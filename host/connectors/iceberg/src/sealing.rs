@@ -18,11 +18,14 @@ pub struct Prepared {
     pub sealed: SealedFiles,
     /// Where the sink's counter stands.
     pub published: u64,
-    pub table: Table,
 }
 
-/// Checks the files against the table as it is now, and writes their manifest.
-pub fn prepare(catalog: &dyn Catalog, staged: &StagedFiles, counter: &str) -> Result<Prepared> {
+/// Checks the files against the table as it is now, and writes their manifest. Returns that table too.
+pub fn prepare(
+    catalog: &dyn Catalog,
+    staged: &StagedFiles,
+    counter: &str,
+) -> Result<(Prepared, Table)> {
     let (claim, target) = (&staged.claim, &staged.claim.target);
     let layout = &target.layout;
     let table = suited_table(catalog, staged).inspect_err(|_| staged.handle.mark_outdated())?;
@@ -45,11 +48,7 @@ pub fn prepare(catalog: &dyn Catalog, staged: &StagedFiles, counter: &str) -> Re
         bytes: staged.files.iter().map(|file| file.bytes).sum(),
         filled: layout.filled.clone(),
     };
-    Ok(Prepared {
-        sealed,
-        published,
-        table,
-    })
+    Ok((Prepared { sealed, published }, table))
 }
 
 fn suited_table(catalog: &dyn Catalog, staged: &StagedFiles) -> Result<Table> {
