@@ -217,3 +217,6 @@ fn host() -> String {
     let plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
     name.chars().filter(plain).take(128).collect()
 }
+
+#[cfg(test)]
+mod tests;
