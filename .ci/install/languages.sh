@@ -42,8 +42,11 @@ install_rust() {
   if command -v micromamba >/dev/null; then
     micromamba create -y -q -p "$PWD/target/wasm-rust" -c conda-forge --no-deps "rust=$version" \
       "rust-std-$(rustc --print host-tuple)=$version" "rust-std-$target=$version"
-  else
+  elif command -v rustup >/dev/null; then
     rustup target add "$target"
+  else
+    echo "error: neither micromamba nor rustup is on the PATH. Install one, to get Rust's $target." >&2
+    return 1
   fi
 }
 

@@ -3,15 +3,7 @@
 # later ones. The harness runs this too, so it does nothing when all is up to date.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-out=$PWD/target/services/registry
-mkdir -p "$out"
-exec 9>"$out/lock"
-flock 9
-cd tests/services/registry
+source .ci/service.sh
 
-go build -buildvcs=false -o "$out/registry" .
-if ! cmp -s requirements.txt "$out/requirements.txt"; then
-  python3 -m venv "$out/venv"
-  "$out/venv/bin/pip" install -q --disable-pip-version-check --no-compile -r requirements.txt
-  cp requirements.txt "$out/"
-fi
+install_python_service registry
+go build -C tests/services/registry -buildvcs=false -o "$PWD/target/services/registry/registry" .

@@ -59,7 +59,7 @@ fn install() {
     let script = root().join(".ci/install/lake.sh");
     let output = Command::new("bash").arg(script).output().expect("run bash");
     let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "needs micromamba:\n{said}");
+    assert!(output.status.success(), "no S3 servers:\n{said}");
 }
 
 fn seaweed(command: &mut Command, home: &Scratch, port: u16) {
