@@ -5,14 +5,14 @@ use serde_json::Map;
 use crate::scope::Scope;
 use crate::setting::Setting;
 
+/// Gives the component an empty `tls` if the switch is on. Returns whether it is.
+fn enable(switch: Setting<bool>) -> bool {
+    let table = switch.filter(|&on| on).map(|_| Map::new());
+    table.put("tls").is_some()
+}
+
 pub(crate) fn server(source: &Scope) {
-    let switch = source.read_first(&["ssl", "enableSSL"]).flag();
-    if switch
-        .filter(|&on| on)
-        .map(|_| Map::new())
-        .put("tls")
-        .is_none()
-    {
+    if !enable(source.read_first(&["ssl", "enableSSL"]).flag()) {
         return;
     }
     let password = source.read_first(&["keystore-password", "keystorePassword"]);
@@ -27,13 +27,7 @@ pub(crate) fn server(source: &Scope) {
 }
 
 pub(crate) fn avro_client(sink: &Scope) {
-    let switch = sink.read("ssl").flag();
-    if switch
-        .filter(|&on| on)
-        .map(|_| Map::new())
-        .put("tls")
-        .is_none()
-    {
+    if !enable(sink.read("ssl").flag()) {
         return;
     }
     // Flume never compares the certificate with the host's name.
