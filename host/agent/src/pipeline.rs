@@ -268,12 +268,16 @@ impl SourcePipeline {
         let admission = Admission::WaitUntil(deadline);
         let submitted = self.pass(&mut steps, writer, reading, replays, admission);
         parking_lot::MutexGuard::unlock_fair(steps);
-        if let Err(Refusal::Held(why)) = &submitted {
+        submitted.inspect_err(|refusal| self.wait_out(refusal, deadline))
+    }
+
+    /// Shows why the source is held back, if it is, and sleeps until `deadline`. Some refusals come
+    /// at once, and the source would retry in a tight loop.
+    pub fn wait_out(&self, refusal: &Refusal, deadline: Instant) {
+        if let Refusal::Held(why) = refusal {
             self.meter.hold(why);
-            // Some refusals come at once, and the source would retry in a tight loop.
             std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
         }
-        submitted
     }
 
     /// Stores what had arrived at a source that is stopping, without waiting for room.

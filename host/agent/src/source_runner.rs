@@ -95,7 +95,8 @@ impl Run {
 
     /// Appends a reading that sinks must not publish until the source's group has accepted it.
     fn append_unaccepted(&self, reading: &Reading, timeout: Duration) -> Result<Ticket, Refusal> {
-        acceptance::begin_append(self.pipeline.withdrawal())?;
+        let begun = acceptance::begin_append(self.pipeline.withdrawal());
+        begun.inspect_err(|refusal| self.pipeline.wait_out(refusal, Instant::now() + timeout))?;
         let appended = self.append(reading, timeout);
         let acceptance = &mut self.pipeline.meter.lock().acceptance;
         acceptance.end_append(appended.is_ok().then_some(reading));
