@@ -7,6 +7,12 @@ use crate::scan;
 /// What `str::from_utf8` does, but with the widest vectors that the processor has.
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Option<&str> {
+    // Most events are short and ASCII, and a full check would spend longer on its last block.
+    if bytes.is_ascii() {
+        #[expect(unsafe_code)]
+        // SAFETY: ASCII is UTF-8.
+        return Some(unsafe { str::from_utf8_unchecked(bytes) });
+    }
     match encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes)? {
         Cow::Borrowed(text) => Some(text),
         Cow::Owned(_) => str::from_utf8(bytes).ok(),

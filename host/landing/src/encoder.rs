@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flumewasm_encoding::{Release, Spill};
-use flumewasm_event::{Batch, Destination, Event, Result, SinkContext};
+use flumewasm_event::{Destination, Event, Result, SinkContext, Taken};
 
 /// What [`Encoder::admit`] makes of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub trait Encoder: Send {
     fn preview(&mut self, event: Event<'_>, now_ms: i64) -> Result<Option<Destination>>;
 
     /// Comes before the events of each batch.
-    fn begin_batch(&mut self, _batch: &Batch) {}
+    fn begin_batch(&mut self, _taken: &Taken) {}
 
     /// Reads an event, before any file is begun for it. An error of a wider scope than the event
     /// fails the sink. So an event that must wait is admitted, under a key that has no file, and

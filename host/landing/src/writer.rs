@@ -107,7 +107,7 @@ where
         now_ms: i64,
         mut observe: impl FnMut(Event<'_>, i64),
     ) -> Result<()> {
-        self.encoder.begin_batch(&taken.batch);
+        self.encoder.begin_batch(taken);
         self.directories.deferred.offer_again(|| taken.numbers());
         let (now, mut has_new_files) = (Instant::now(), false);
         for (number, event) in taken.iter() {

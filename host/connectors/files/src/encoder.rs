@@ -1,7 +1,7 @@
 //! Routes events by the sink's path, and encodes them in its format.
 
 use flumewasm_encoding::{EventEncoder, EventFile, FileEncoder, Release, Spill, report_losses};
-use flumewasm_event::{Classify, Destination, Event, Result, Scope, SinkContext};
+use flumewasm_event::{Classify, Destination, Event, Result, Scope, SinkContext, Taken};
 use flumewasm_fs::classify;
 use flumewasm_landing::{Admission, Encoder, FilePath, StagedFile};
 use flumewasm_template::RenderedPath;
@@ -32,6 +32,10 @@ impl Encoder for PathEncoder {
             directory => format!("{directory}/{name}"),
         };
         Ok(Some(self.format.destination(place)))
+    }
+
+    fn begin_batch(&mut self, taken: &Taken) {
+        self.format.expect(taken);
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flumewasm_encoding::{Release, Spill};
-use flumewasm_event::{Batch, Destination, Error, Event, Result, Scope, SinkContext};
+use flumewasm_event::{Destination, Error, Event, Result, Scope, SinkContext, Taken};
 use flumewasm_landing::tables::{Obstacle, TableRows, TableSource, Tables};
 use flumewasm_landing::{Admission, Encoder};
 use flumewasm_settings::Checked;
@@ -67,8 +67,8 @@ impl Encoder for RowEncoder {
         preview(chooser, &mut self.router, tables, event, now_ms)
     }
 
-    fn begin_batch(&mut self, batch: &Batch) {
-        self.rows.tables.begin_batch(batch);
+    fn begin_batch(&mut self, taken: &Taken) {
+        self.rows.begin_batch(taken);
     }
 
     #[inline]

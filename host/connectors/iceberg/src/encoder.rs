@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flumewasm_encoding::{FileEncoder, Release, Spill, TableWriter, WriteError};
 use flumewasm_event::{
-    Batch, Classify, Destination, Error, Event, Result, Scope, SinkContext, one_line,
+    Classify, Destination, Error, Event, Result, Scope, SinkContext, Taken, one_line,
 };
 use flumewasm_iceberg_catalog::Catalog;
 use flumewasm_landing::tables::{Chooser, LetterCase, Obstacle, TableRows, Tables};
@@ -86,8 +86,8 @@ impl Encoder for RowEncoder {
         preview(&mut self.rows, self.is_probed, event, now_ms)
     }
 
-    fn begin_batch(&mut self, batch: &Batch) {
-        self.rows.tables.begin_batch(batch);
+    fn begin_batch(&mut self, taken: &Taken) {
+        self.rows.begin_batch(taken);
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use flumewasm_containers::{Container, ContainerWriter, TextSerializer, Writable};
-use flumewasm_event::{Destination, Event};
+use flumewasm_event::{Destination, Event, Taken};
 use flumewasm_parquet::Dialect;
 use flumewasm_rows::settings::Rows;
 use flumewasm_rows::{Codec, Losses, Parser, Row, Schema, SetupError, TimeZone, Unfit};
@@ -83,10 +83,18 @@ impl EventEncoder {
     }
 
     /// About the most memory that an event takes in its file, besides the size of its body.
+    #[inline]
     pub fn overhead(&self) -> usize {
         match &self.0 {
             Encoder::Container(_) => 64,
             Encoder::Columnar(rows) => 16 * rows.schema.columns().len(),
+        }
+    }
+
+    /// Says which events come next, so that their rows can be made on several cores.
+    pub fn expect(&mut self, taken: &Taken) {
+        if let Encoder::Columnar(rows) = &mut self.0 {
+            rows.parser.expect(taken);
         }
     }
 

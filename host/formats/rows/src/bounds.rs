@@ -42,6 +42,26 @@ impl Bounds {
         }
     }
 
+    /// Like [`add_whole`](Self::add_whole) for each, but in the width of their own type.
+    #[inline]
+    pub fn add_wholes<T: Copy + Ord + Into<i128>>(&mut self, numbers: impl Iterator<Item = T>) {
+        for number in extremes(numbers).into_iter().flatten() {
+            self.add_whole(number.into());
+        }
+    }
+
+    /// Like [`add_float`](Self::add_float) for each, but with no branch on any.
+    #[inline]
+    pub fn add_floats(&mut self, numbers: impl Iterator<Item = f64>) {
+        // This turns bits into a number that is ordered as their float is, and back.
+        let flip = |bits: i64| bits ^ ((bits >> 63).cast_unsigned() >> 1).cast_signed();
+        let numbers = numbers.map(|it| if it.is_nan() { f64::NAN } else { it });
+        let ranks = numbers.map(|it| flip(it.to_bits().cast_signed()));
+        for rank in extremes(ranks).into_iter().flatten() {
+            self.add_float(f64::from_bits(flip(rank).cast_unsigned()));
+        }
+    }
+
     #[inline]
     pub fn add_bytes(&mut self, bytes: &[u8]) {
         let bytes: &[u8] = &bytes[..bytes.len().min(MAX_BYTES + 1)];
@@ -78,6 +98,12 @@ impl Bounds {
             _ => 0,
         }
     }
+}
+
+#[inline]
+fn extremes<T: Copy + Ord>(values: impl Iterator<Item = T>) -> Option<[T; 2]> {
+    let pairs = values.map(|value| [value; 2]);
+    pairs.reduce(|[least, greatest], [value, _]| [least.min(value), greatest.max(value)])
 }
 
 /// The whole characters among the first `limit` bytes of `text`.

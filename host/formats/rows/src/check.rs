@@ -13,18 +13,19 @@ impl Schema {
         row: &Row,
         rule: impl Fn(Value<'_>) -> Result<(), &'static str>,
     ) -> Result<(), Unfit> {
-        let mut values = row.values().iter();
-        for column in self.columns() {
-            let Some(value) = values.next() else {
-                return Err(unfit(
-                    &column.name,
-                    Value::Null,
-                    Fault::Value("has no value"),
-                ));
+        let (values, columns): (Values<'_>, &[Column]) = (row.values(), self.columns());
+        for (index, column) in columns.iter().enumerate() {
+            if values.is_plainly(index, &column.kind) {
+                continue;
+            }
+            let checked: Result<(), Fault> = if index < values.len() {
+                check(column, values.get(index), &rule)
+            } else {
+                Err(Fault::Value("has no value"))
             };
-            check(column, value, &rule).map_err(|fault| unfit(&column.name, value, fault))?;
+            checked.map_err(|fault| unfit(&column.name, values.get(index), fault))?;
         }
-        if values.next().is_some() {
+        if values.len() > columns.len() {
             return Err(Unfit::body("has more values than the table has columns"));
         }
         Ok(())

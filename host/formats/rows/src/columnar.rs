@@ -37,7 +37,8 @@ impl Codec {
 /// The caller decides when a row group ends, and passes the same output each time. After an error
 /// the file is beyond repair. Each of its measures takes time for every column.
 pub trait ColumnarWriter: Send {
-    /// Adds a row to the open row group. The row must have passed the format's check.
+    /// Adds a row to the open row group. The row must have passed the format's check. Other threads
+    /// may encode it, but no result depends on how far they have got.
     fn push(&mut self, row: &Row);
 
     /// The memory that the open row group takes.

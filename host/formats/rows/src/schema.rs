@@ -64,6 +64,7 @@ impl Schema {
         Self::new(columns)
     }
 
+    #[inline]
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }

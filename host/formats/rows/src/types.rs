@@ -82,6 +82,7 @@ impl Type {
     }
 
     /// Whether this is an array, a map or a struct.
+    #[inline]
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
     }

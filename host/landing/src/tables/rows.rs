@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use flumewasm_encoding::report_losses;
-use flumewasm_event::{Event, Result, SinkContext};
+use flumewasm_event::{Event, Result, SinkContext, Taken};
 use flumewasm_rows::{Losses, Row};
 
 use super::{Cause, Chooser, Definition, Found, LiveTable, Obstacle, TableSource, Tables};
@@ -46,6 +46,16 @@ impl<S: TableSource> TableRows<S> {
         match self.tables.find(&self.chooser.table)? {
             Err(obstacle) if !self.tables.would_create(&obstacle) => Err(obstacle.of_settings()),
             _ => Ok(()),
+        }
+    }
+
+    /// Rows are made on several cores only for a sink's one table. Each of many has too few.
+    pub fn begin_batch(&mut self, taken: &Taken) {
+        self.tables.begin_batch(&taken.batch);
+        if self.chooser.has_one_table()
+            && let Some(table) = self.tables.live.get_mut(self.chooser.table.as_str())
+        {
+            table.definition.parser().expect(taken);
         }
     }
 

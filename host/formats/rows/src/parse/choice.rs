@@ -25,6 +25,16 @@ pub(super) struct Member {
 }
 
 impl Member {
+    #[inline]
+    pub fn new(key: Range<usize>, value: Range<usize>, likeness: Likeness) -> Self {
+        Self {
+            key,
+            value,
+            likeness,
+            rival: None,
+        }
+    }
+
     /// Its value in `body`, unless another key has as good a claim to `field`.
     #[inline]
     pub fn value<'a>(&self, body: &'a str, field: &Column) -> Result<&'a str, Unfit> {
@@ -56,7 +66,23 @@ pub(super) struct Chooser<'a, 's> {
     pub is_cut: bool,
 }
 
-impl<'a> Chooser<'a, '_> {
+impl<'a, 's> Chooser<'a, 's> {
+    #[inline]
+    pub fn new(
+        body: &'a str,
+        mapping: &'a Mapping,
+        state: &'s mut State,
+        column: Option<&'a str>,
+    ) -> Self {
+        Self {
+            body,
+            mapping,
+            state,
+            column,
+            is_cut: false,
+        }
+    }
+
     /// Finds the object that holds the fields, and the mapped values outside it.
     pub fn root(&mut self) -> Result<&'a str, Unfit> {
         let (body, mapping) = (self.body, self.mapping);
@@ -98,39 +124,17 @@ impl<'a> Chooser<'a, '_> {
                 && !(is_row && (mapping.is_mapped[expected] || !mapping.inside.is_empty()))
                 && let vacant @ Given::No = &mut self.state.given[first + expected]
             {
-                *vacant = Given::Member(Member {
-                    key: place(self.body, key),
-                    value: place(self.body, value),
-                    likeness: Likeness::Exact,
-                    rival: None,
-                });
+                let (key, value) = (place(self.body, key), place(self.body, value));
+                *vacant = Given::Member(Member::new(key, value, Likeness::Exact));
                 expected += 1;
                 return Ok(());
             }
             let name: &str = unquote(key, &mut scratch).unwrap_or_else(|| bare(key));
-            let field = match names::find(fields, name, expected, self.state.has_lookalikes) {
-                Found::Field(index, _) if is_row && mapping.is_mapped[index] => None,
-                Found::Field(index, likeness) => Some((index, likeness)),
-                Found::Nothing => None,
-                // A key that `map` names needs no column of its own.
-                Found::Either(..) if is_row && mapping.inside.below(name).is_some() => None,
-                Found::Either(one, other) => {
-                    return Err(either(name, &fields[one], &fields[other]));
-                }
-            };
-            if let Some(paths) = mapping.inside.below(name).filter(|_| is_row) {
-                self.follow(paths, (key, name, value), field.is_some())?;
-            } else if field.is_none() {
-                self.unknown(key, name, value);
-            }
+            let field: Option<(usize, Likeness)> = self.field_of(name, fields, expected)?;
+            self.pass_on((key, name, value), field.is_some())?;
             if let Some((index, likeness)) = field {
                 expected = index + 1;
-                let member = Member {
-                    key: place(self.body, key),
-                    value: place(self.body, value),
-                    likeness,
-                    rival: None,
-                };
+                let member = Member::new(place(self.body, key), place(self.body, value), likeness);
                 match &mut self.state.given[first + index] {
                     vacant @ Given::No => *vacant = Given::Member(member),
                     _ => self.contest(first + index, member),
@@ -140,6 +144,42 @@ impl<'a> Chooser<'a, '_> {
         });
         self.state.key = scratch;
         chosen
+    }
+
+    /// The field that the key `name` fills, which is most likely the `expected` one.
+    #[inline]
+    pub fn field_of(
+        &self,
+        name: &str,
+        fields: &[Column],
+        expected: usize,
+    ) -> Result<Option<(usize, Likeness)>, Unfit> {
+        let (mapping, is_row) = (self.mapping, self.column.is_none());
+        match names::find(fields, name, expected, self.state.has_lookalikes) {
+            Found::Field(index, _) if is_row && mapping.is_mapped[index] => Ok(None),
+            Found::Field(index, likeness) => Ok(Some((index, likeness))),
+            Found::Nothing => Ok(None),
+            // A key that `map` names needs no column of its own.
+            Found::Either(..) if is_row && mapping.inside.below(name).is_some() => Ok(None),
+            Found::Either(one, other) => Err(either(name, &fields[one], &fields[other])),
+        }
+    }
+
+    /// Gives a member to the paths of `map` that lead into it. With none, it is unknown unless it
+    /// `has_column`.
+    #[inline]
+    pub fn pass_on(
+        &mut self,
+        (key, name, value): (&str, &str, &'a str),
+        has_column: bool,
+    ) -> Result<(), Unfit> {
+        let paths: Option<&PathTree> = self.mapping.inside.below(name);
+        if let Some(paths) = paths.filter(|_| self.column.is_none()) {
+            self.follow(paths, (key, name, value), has_column)?;
+        } else if !has_column {
+            self.unknown(key, name, value);
+        }
+        Ok(())
     }
 
     /// Decides between `new` and the member that is chosen already. A repeated key keeps its last
@@ -223,19 +263,14 @@ fn is_key_of(key: &str, name: &str) -> bool {
 
 /// Where `part` lies in `body`.
 #[inline]
-fn place(body: &str, part: &str) -> Range<usize> {
+pub(super) fn place(body: &str, part: &str) -> Range<usize> {
     let start: usize = part.as_ptr().addr() - body.as_ptr().addr();
     start..start + part.len()
 }
 
 /// A value that a path of `map` leads to.
 fn mapped(body: &str, value: &str) -> Given {
-    Given::Member(Member {
-        key: 0..0,
-        value: place(body, value),
-        likeness: Likeness::Exact,
-        rival: None,
-    })
+    Given::Member(Member::new(0..0, place(body, value), Likeness::Exact))
 }
 
 #[cold]

@@ -2,6 +2,7 @@
 //!
 //! An object is read in two steps. First each key finds its column or struct field, since a nearer
 //! spelling may come later. Then the values that were chosen are converted, in the columns' order.
+//! For the row's own object, [`OnePass`] takes both steps at once wherever that comes to the same.
 
 use std::collections::HashMap;
 
@@ -9,6 +10,7 @@ use flumewasm_json::unquote;
 
 use super::choice::Chooser;
 use super::mapping::Mapping;
+use super::one_pass::OnePass;
 use super::scalar::{self, ScalarError};
 use super::syntax::{self, bare, members};
 use super::{Given, State};
@@ -21,12 +23,17 @@ pub(super) fn parse(
     body: &[u8],
     columns: &[Column],
     mapping: &Mapping,
+    one_pass: &mut OnePass,
     row: &mut Row,
     state: &mut State,
 ) -> Result<(), Unfit> {
-    state.given.resize(columns.len(), Given::No);
+    let body: &str = syntax::object(body)?;
+    state.given.resize_with(columns.len(), || Given::No);
+    let mut chooser = Chooser::new(body, mapping, state, None);
+    let root: &str = chooser.root()?;
+    one_pass.choose(&mut chooser, root, columns, row)?;
     let mut builder = RowBuilder {
-        body: syntax::object(body)?,
+        body,
         columns,
         mapping,
         row,
@@ -35,12 +42,10 @@ pub(super) fn parse(
         is_cut: false,
         nested_values: 0,
     };
-    let mut chooser = builder.chooser(None);
-    let root: &str = chooser.root()?;
-    chooser.choose(root, columns)?;
     builder.fill_columns()?;
     state.unknown.take_refusal()?;
-    if state.given.iter().any(|given| *given != Given::No) || !state.unknown.new_columns.is_empty()
+    if state.given.iter().any(|it| !matches!(it, Given::No))
+        || !state.unknown.new_columns.is_empty()
     {
         return Ok(());
     }
@@ -65,16 +70,6 @@ struct RowBuilder<'a> {
 }
 
 impl<'a> RowBuilder<'a> {
-    fn chooser(&mut self, column: Option<&'a str>) -> Chooser<'a, '_> {
-        Chooser {
-            body: self.body,
-            mapping: self.mapping,
-            state: self.state,
-            column,
-            is_cut: false,
-        }
-    }
-
     /// The value that was chosen for `field`.
     #[inline(always)]
     fn chosen(&self, slot: usize, field: &Column) -> Result<Option<&'a str>, Unfit> {
@@ -84,14 +79,15 @@ impl<'a> RowBuilder<'a> {
         }
     }
 
+    /// Converts the values that were chosen, for columns that are NULL so far.
     fn fill_columns(&mut self) -> Result<(), Unfit> {
         for (index, column) in self.columns.iter().enumerate() {
             let Some(json) = self.chosen(index, column)? else {
-                self.row.push(Value::Null);
                 continue;
             };
             self.column = index;
             self.value(json, &column.kind)?;
+            self.row.move_last_to(index);
             if std::mem::take(&mut self.is_cut) {
                 let key: String = serde_json::Value::from(&*column.name).to_string();
                 self.state.unknown.keep(&key, json);
@@ -166,7 +162,8 @@ impl<'a> RowBuilder<'a> {
         let first: usize = self.state.given.len();
         self.state.given.resize(first + fields.len(), Given::No);
         let columns: &[Column] = self.columns;
-        let mut chooser = self.chooser(Some(&columns[self.column].name));
+        let column: &str = &columns[self.column].name;
+        let mut chooser = Chooser::new(self.body, self.mapping, self.state, Some(column));
         chooser.choose(object, fields)?;
         self.is_cut |= chooser.is_cut;
         for (slot, field) in (first..).zip(fields) {

@@ -3,13 +3,17 @@
 //! An error in one value rejects the row or makes the value NULL, as the settings say. An error in
 //! the body as a whole always rejects, since a row of NULLs would lose the event.
 
+mod ahead;
 mod choice;
 mod csv;
+mod digits;
 mod fields;
 mod header;
 mod json;
+mod key_order;
 mod mapping;
 mod names;
+mod one_pass;
 mod path;
 mod scalar;
 mod spelling;
@@ -19,11 +23,14 @@ mod time;
 mod unknown;
 
 use std::ops::AddAssign;
+use std::time::Instant;
 
+use ahead::{Ahead, Pace};
 use fields::Fields;
 use flumewasm_event::Event;
 use mapping::Mapping;
 pub(crate) use mapping::Origin;
+use one_pass::OnePass;
 pub(crate) use path::Path;
 use scalar::ScalarError;
 pub(crate) use time::TimeFormat;
@@ -31,15 +38,20 @@ use time::TimeReader;
 use unknown::Unknown;
 
 use crate::settings::{RowSource, Rows, UnfitValues};
-use crate::{Column, Row, Schema, SetupError, TimeZone, Type, Unfit, Value};
+use crate::{Column, Row, Schema, SetupError, TimeZone, Type, Unfit};
 
 /// Makes rows of one schema.
 pub struct Parser {
     schema: Schema,
     /// `None` for JSON.
     fields: Option<Fields>,
+    one_pass: OnePass,
     mapping: Mapping,
     state: State,
+    pace: Pace,
+    /// Set while batches are shared among threads, whose parsers are made from `settings`.
+    ahead: Option<Box<Ahead>>,
+    settings: Box<(Rows, TimeZone)>,
 }
 
 /// What bodies held that their rows do not. Rejected bodies are not counted.
@@ -71,6 +83,7 @@ impl Losses {
 }
 
 impl AddAssign for Losses {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.skipped_lines += other.skipped_lines;
         self.unknown_keys += other.unknown_keys;
@@ -102,6 +115,7 @@ struct State {
 enum Given {
     No,
     Yes,
+    /// A member of a JSON object, which is converted after all have been chosen.
     Member(choice::Member),
 }
 
@@ -132,8 +146,12 @@ impl Parser {
         Ok(Self {
             schema: schema.clone(),
             fields,
+            one_pass: OnePass::new(schema.columns().len()),
             mapping,
             state,
+            pace: Pace::default(),
+            ahead: None,
+            settings: Box::new((rows.clone(), zone.clone())),
         })
     }
 
@@ -178,7 +196,15 @@ impl Parser {
     /// Replaces what `row` holds with the values in `event`. After an error it holds nothing.
     #[inline]
     pub fn parse_event(&mut self, event: Event<'_>, row: &mut Row) -> Result<(), Unfit> {
-        self.parse_or_undo(event.body(), Some(event), row)
+        if self.ahead.is_some() && self.take_ahead(event, row).is_some() {
+            return Ok(());
+        }
+        let began: Option<Instant> = self.pace.begin();
+        let parsed: Result<(), Unfit> = self.parse_or_undo(event.body(), Some(event), row);
+        if let Some(began) = began {
+            self.pace.note(began, event.body().len());
+        }
+        parsed
     }
 
     /// Like [`parse_event`](Self::parse_event), for a body with no headers.
@@ -240,7 +266,7 @@ impl Parser {
         state.unknown.begin_body();
         match &mut self.fields {
             Some(fields) => fields.parse(body, event, columns, row, state)?,
-            None => json::parse(body, columns, &self.mapping, row, state)?,
+            None => json::parse(body, columns, &self.mapping, &mut self.one_pass, row, state)?,
         }
         for (column, name) in &self.mapping.headers {
             if let Some(text) = event.and_then(|event| event.header(name)) {
@@ -263,6 +289,7 @@ impl Parser {
     }
 
     /// What was left out since the last call.
+    #[inline]
     pub fn take_losses(&mut self) -> Losses {
         std::mem::take(&mut self.state.losses)
     }
@@ -283,11 +310,7 @@ impl State {
     ) -> Result<(), Unfit> {
         let Column { name, kind, .. } = &columns[column];
         match scalar::from_bytes(kind, text, &self.times[column], &mut self.decoded) {
-            Ok(Value::Null) => {}
-            Ok(value) => {
-                row.push(value);
-                row.move_last_to(column);
-            }
+            Ok(value) => row.set(column, value),
             Err(error) => self.handle_bad_value(name, kind, text, error)?,
         }
         Ok(())

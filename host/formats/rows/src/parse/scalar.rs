@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use flumewasm_json::utf8;
 
+use super::digits::ShortNumber;
 use super::time::TimeReader;
 use crate::{Decimal, Type, Value};
 
@@ -207,15 +208,20 @@ fn at_most(text: &str, characters: usize) -> Result<&str, ScalarError> {
 }
 
 /// What Java's `trim` does.
+#[inline]
 pub(super) fn trim(text: &str) -> &str {
-    text.trim_matches(|character: char| character <= ' ')
+    match text.as_bytes() {
+        &[first, .., last] if first > b' ' && last > b' ' => text,
+        _ => text.trim_matches(|character: char| character <= ' '),
+    }
 }
 
 fn all_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn narrow(kind: &Type, number: i64) -> Result<Value<'static>, ScalarError> {
+#[inline(always)]
+pub(super) fn narrow(kind: &Type, number: i64) -> Result<Value<'static>, ScalarError> {
     let narrowed = match kind {
         Type::TinyInt => number.try_into().map(Value::TinyInt),
         Type::SmallInt => number.try_into().map(Value::SmallInt),
@@ -295,7 +301,19 @@ struct Scaled {
 }
 
 /// `text` × 10 to the power of `scale`.
+#[inline]
 fn scaled(text: &str, scale: u8) -> Result<Scaled, ScalarError> {
+    match ShortNumber::parse(text).and_then(|number| number.scaled(scale)) {
+        Some(truncated) => Ok(Scaled {
+            truncated,
+            rounding: 0,
+            is_exact: true,
+        }),
+        None => scaled_by_digits(text, scale),
+    }
+}
+
+fn scaled_by_digits(text: &str, scale: u8) -> Result<Scaled, ScalarError> {
     let sign: i128 = if text.starts_with('-') { -1 } else { 1 };
     let text: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (digits, exponent) = split_at_mark(text, b"eE").unwrap_or((text, "0"));

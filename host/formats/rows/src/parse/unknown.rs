@@ -34,7 +34,7 @@ pub(super) struct Unknown {
     pub max_columns: usize,
     /// A key for one of these most likely repeats its partition, so it is neither added nor rejected.
     pub partition_columns: Vec<String>,
-    pub named_keys: HashSet<String>,
+    pub named_keys: HashSet<String, foldhash::fast::RandomState>,
     /// Room for the name of a key within another.
     path: String,
     /// The members that this body has for `rest`, after the brace that opens them.
@@ -53,7 +53,7 @@ impl Unknown {
             schema: schema.clone(),
             max_columns: MAX_COLUMNS,
             partition_columns: Vec::new(),
-            named_keys: HashSet::new(),
+            named_keys: HashSet::default(),
             path: String::new(),
             rest: String::new(),
             new_columns: Vec::new(),

@@ -1,14 +1,16 @@
 //! ISO 8601, and the spellings of Hive, SQL, Java and Go that differ little from it.
 
 use jiff::civil::{Date, ISOWeekDate, Weekday};
+use jiff::tz::Offset;
 
 use super::cursor::Cursor;
-use super::{Clock, Written, ordinal_date};
+use super::{Clock, DAY_SECONDS, Written, ordinal_date};
+use crate::Timestamp;
 
 /// Reads a date, then perhaps a time of day, then perhaps an offset.
 pub(super) fn read(text: &str) -> Option<Written> {
     let mut rest = Cursor(text);
-    let (date, clock) = usual_form(&mut rest).or_else(|| any_form(&mut rest))?;
+    let (date, clock) = any_form(&mut rest)?;
     if rest.0.is_empty() {
         return Written::new(date, clock, None);
     }
@@ -24,33 +26,63 @@ pub(super) fn read(text: &str) -> Option<Written> {
     Written::new(date, clock, Some(offset))
 }
 
-/// Takes `2024-01-31T23:59:59` and any fraction, as [`any_form`] would but faster, or takes nothing.
-#[inline]
-fn usual_form(rest: &mut Cursor<'_>) -> Option<(Date, Clock)> {
-    let (head, tail) = rest.0.split_at_checked(19)?;
-    let head: &[u8] = head.as_bytes();
-    let [b'-', b'-', b'T' | b' ', b':', b':'] = [4, 7, 10, 13, 16].map(|at| head[at]) else {
+/// Reads `2024-01-31T23:59:59`, any fraction, and `Z` or `+08:00`, as [`read`] would but faster.
+/// It leaves every rarity to that, even the 29th of February.
+#[inline(always)]
+pub(super) fn usual_form(text: &[u8]) -> Option<Written> {
+    const MONTH_STARTS: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    let pair = |tens: u8, ones: u8| {
+        let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+        (tens < 10 && ones < 10).then(|| u32::from(tens * 10 + ones))
+    };
+    let (head, mut tail) = text.split_first_chunk::<19>()?;
+    let (b'-', b'-', b'T' | b' ', b':', b':') = (head[4], head[7], head[10], head[13], head[16])
+    else {
         return None;
     };
-    let pair = |at: usize| {
-        let [tens, ones] = [head[at], head[at + 1]].map(|it| u32::from(it.wrapping_sub(b'0')));
-        (tens < 10 && ones < 10).then_some(tens * 10 + ones)
+    let at = |at: usize| pair(head[at], head[at + 1]);
+    let (year, month, day) = (at(0)? * 100 + at(2)?, at(5)? as usize, at(8)?);
+    let (hour, minute, second) = (at(11)?, at(14)?, at(17)?);
+    let month_start: u32 = *MONTH_STARTS.get(month.wrapping_sub(1))?;
+    let month_days: u32 = MONTH_STARTS.get(month)? - month_start;
+    if year == 0 || !(1..=month_days).contains(&day) || hour >= 24 || minute >= 60 || second >= 60 {
+        return None;
+    }
+    let mut nanos: u32 = 0;
+    if let [b'.' | b',', fraction @ ..] = tail {
+        let mut unit: u32 = 1_000_000_000;
+        tail = fraction;
+        while let [digit @ b'0'..=b'9', rest @ ..] = tail
+            && unit > 1
+        {
+            unit /= 10;
+            (nanos, tail) = (nanos + unit * u32::from(digit - b'0'), rest);
+        }
+        if tail.len() == fraction.len() {
+            return None;
+        }
+    }
+    let offset: Option<Offset> = match *tail {
+        [] => None,
+        [b'Z'] => Some(Offset::UTC),
+        [sign @ (b'+' | b'-'), a, b, b':', c, d] => {
+            let (hours, minutes) = (
+                pair(a, b).filter(|&it| it < 18)?,
+                pair(c, d).filter(|&it| it < 60)?,
+            );
+            let seconds: i32 = (hours * 3600 + minutes * 60).cast_signed();
+            Some(Offset::from_seconds(if sign == b'-' { -seconds } else { seconds }).ok()?)
+        }
+        _ => return None,
     };
-    let year: u32 = pair(0)? * 100 + pair(2)?;
-    let date: Date = Date::new(year as i16, pair(5)? as i8, pair(8)? as i8).ok()?;
-    let mut tail = Cursor(tail);
-    let clock = Clock {
-        hour: pair(11)?,
-        minute: pair(14)?,
-        second: pair(17)?,
-        nanos: if tail.mark(b".,").is_some() {
-            tail.fraction(9)?
-        } else {
-            0
-        },
+    let leap_days = |year: u32| year / 4 - year / 100 + year / 400;
+    let days = |year: u32, is_after_february: bool| {
+        i64::from(365 * year + leap_days(year - u32::from(!is_after_february)))
     };
-    *rest = tail;
-    Some((date, clock))
+    let day: i64 = days(year, month > 2) - days(1970, false) + i64::from(month_start + day - 1);
+    let seconds: i64 = day * DAY_SECONDS + i64::from(hour * 3600 + minute * 60 + second);
+    let clock = Timestamp { seconds, nanos };
+    Some(Written { clock, offset })
 }
 
 /// Takes a date, and perhaps a time of day.
@@ -122,4 +154,35 @@ fn time_of_day(rest: &mut Cursor<'_>, hour_will_do: bool) -> Option<Clock> {
         clock.nanos = rest.fraction(9)?;
     }
     Some(clock)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_form_is_read_as_any_other_would_be() {
+        let (mut random, mut usuals) = (fastrand::Rng::with_seed(1), 0);
+        let fractions = ["", "", ".5", ",123", ".123456789", ".1234567891", "."];
+        let offsets = ["", "", "Z", "+08:00", "-17:59", "+18:01", "-00:60"];
+        for _ in 0..20_000 {
+            let year: u32 = [random.u32(..10_000), 100 * random.u32(..100)][random.usize(..2)];
+            let [month, day, hour, minute, second] = [14, 33, 25, 61, 61].map(|it| random.u8(..it));
+            let [fraction, offset] = [fractions, offsets].map(|it| random.choice(it).unwrap());
+            let mut text: Vec<u8> = format!(
+                "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}{offset}"
+            )
+            .into();
+            if let Some(byte) = text.get_mut(random.usize(..100)) {
+                *byte = *random.choice(b"/:- 0").unwrap();
+            }
+            if let Some(usual) = usual_form(&text) {
+                let text: &str = str::from_utf8(&text).unwrap();
+                let any = read(text).map(|it| (it.clock, it.offset));
+                assert_eq!(Some((usual.clock, usual.offset)), any, "{text}");
+                usuals += 1;
+            }
+        }
+        assert!(usuals > 4000, "{usuals}");
+    }
 }

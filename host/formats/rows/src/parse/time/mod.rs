@@ -108,12 +108,14 @@ impl TimeReader {
     }
 
     /// What the zone's clocks show.
+    #[inline]
     pub fn timestamp(&self, text: &str) -> Result<Timestamp, ScalarError> {
         in_range(self.on_the_clock(self.read(text)?))
     }
 
     /// What a clock in UTC shows. As in Java, a time that passes twice is the earlier one, and one
     /// that is skipped moves forward by the gap.
+    #[inline]
     pub fn instant(&self, text: &str) -> Result<Timestamp, ScalarError> {
         let Written { clock, offset } = self.read(text)?;
         let offset: Offset = offset.unwrap_or_else(|| offsets_at(&self.zone, clock.civil())[0]);
@@ -128,6 +130,7 @@ impl TimeReader {
         }
     }
 
+    #[inline]
     fn on_the_clock(&self, Written { clock, offset }: Written) -> Timestamp {
         let Some(offset) = offset else { return clock };
         let utc: Timestamp = shift(clock, -offset);
@@ -136,8 +139,18 @@ impl TimeReader {
         shift(utc, self.zone.to_offset(instant))
     }
 
+    #[inline(always)]
     fn read(&self, text: &str) -> Result<Written, ScalarError> {
-        let text: &str = scalar::trim(text);
+        if !matches!(self.format, TimeFormat::Pattern(_))
+            && let Some(written) = iso::usual_form(text.as_bytes())
+        {
+            return Ok(written);
+        }
+        self.read_any(scalar::trim(text))
+    }
+
+    #[inline(never)]
+    fn read_any(&self, text: &str) -> Result<Written, ScalarError> {
         let iso = || iso::read(text).ok_or(ScalarError::Malformed);
         match &self.format {
             TimeFormat::Pattern(pattern) => pattern.read(text, &self.zone),
@@ -210,6 +223,7 @@ fn shift(time: Timestamp, by: Offset) -> Timestamp {
     Timestamp { seconds, ..time }
 }
 
+#[inline]
 fn in_range(time: Timestamp) -> Result<Timestamp, ScalarError> {
     let fits: bool = (Timestamp::MIN..=Timestamp::MAX).contains(&time);
     fits.then_some(time).ok_or(ScalarError::OutOfRange)
@@ -219,7 +233,7 @@ fn in_range(time: Timestamp) -> Result<Timestamp, ScalarError> {
 fn is_number(text: &str) -> bool {
     text.as_bytes().get(4) != Some(&b'-')
         && text.ends_with(|last: char| last.is_ascii_digit())
-        && text.parse::<f64>().is_ok()
+        && (text.bytes().all(|it| it.is_ascii_digit()) || text.parse::<f64>().is_ok())
 }
 
 fn nanos(text: &str, unit: Epoch) -> Result<i128, ScalarError> {
@@ -233,10 +247,16 @@ fn nanos(text: &str, unit: Epoch) -> Result<i128, ScalarError> {
 }
 
 fn since_1970(nanos: i128) -> Result<Written, ScalarError> {
-    let seconds = nanos.div_euclid(1_000_000_000).try_into();
+    // Up to the year 2262 this needs no division of 128 bits, which is slow.
+    let seconds: i64 = match i64::try_from(nanos) {
+        Ok(nanos) => nanos.div_euclid(1_000_000_000),
+        Err(_) => {
+            (nanos.div_euclid(1_000_000_000).try_into()).map_err(|_| ScalarError::OtherUnit)?
+        }
+    };
     let clock = Timestamp {
-        seconds: seconds.map_err(|_| ScalarError::OtherUnit)?,
-        nanos: nanos.rem_euclid(1_000_000_000) as u32,
+        seconds,
+        nanos: (nanos - i128::from(seconds) * 1_000_000_000) as u32,
     };
     Ok(Written {
         clock: in_range(clock).map_err(|_| ScalarError::OtherUnit)?,
@@ -248,7 +268,9 @@ fn since_1970(nanos: i128) -> Result<Written, ScalarError> {
 /// mix their units, and write dates as `20240131`.
 fn unless_doubtful(text: &str, unit: Epoch) -> Result<Written, ScalarError> {
     let nanos: i128 = nanos(text, unit)?;
-    let is_likely = |per_second: &i128| LIKELY_SECONDS.contains(&(nanos / per_second));
+    let is_likely = |per_second: &i128| {
+        (LIKELY_SECONDS.start * per_second..LIKELY_SECONDS.end * per_second).contains(&nanos)
+    };
     if [1, 1000, 1_000_000].iter().any(is_likely) {
         return Err(ScalarError::OtherUnit);
     }
