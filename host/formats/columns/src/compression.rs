@@ -1,7 +1,7 @@
 //! Compressors belong to the thread, not the file, so that many open files cost only their data.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 
 use flate2::write::GzEncoder;
 use flate2::{Compress, Compression, FlushCompress};
@@ -10,6 +10,9 @@ use flate2::{Compress, Compression, FlushCompress};
 const ZSTD_LEVEL: i32 = 1;
 
 const DEFLATE_LEVEL: Compression = Compression::new(3);
+
+/// A thread keeps no more room than this for what it compresses.
+const KEPT_ROOM_BYTES: usize = 512 << 10;
 
 /// How one block or page is compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,36 +29,58 @@ struct Compressors {
     deflate: Option<Compress>,
     snappy: Option<snap::raw::Encoder>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
+    /// Room for what they make. It is initialised, and so is not cleared between uses.
+    room: Vec<u8>,
 }
 
 thread_local! {
     static COMPRESSORS: RefCell<Compressors> = RefCell::default();
 }
 
-/// Compresses `plain`. The result has room to spare, so copy it if it is to be kept.
-pub fn compress(method: Method, plain: &[u8]) -> io::Result<Vec<u8>> {
-    COMPRESSORS.with_borrow_mut(|own| match method {
-        Method::Deflate => {
-            let deflate = (own.deflate).get_or_insert_with(|| Compress::new(DEFLATE_LEVEL, false));
-            deflate.reset();
-            let mut out = Vec::with_capacity(plain.len() + plain.len() / 4 + 64);
-            match deflate.compress_vec(plain, &mut out, FlushCompress::Finish)? {
-                flate2::Status::StreamEnd => Ok(out),
-                _ => Err(io::Error::other("a block grew by being compressed")),
-            }
+/// Compresses `plain`, and lends the result to `keep`, which copies it to where it belongs.
+pub fn compress<T>(method: Method, plain: &[u8], keep: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
+    COMPRESSORS.with_borrow_mut(|own| {
+        let kept: io::Result<T> = (own.compress(method, plain)).map(|it| keep(&own.room[..it]));
+        if own.room.len() > KEPT_ROOM_BYTES {
+            own.room = Vec::new();
         }
-        Method::Gzip => {
-            let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-            gzip.write_all(plain)?;
-            gzip.finish()
-        }
-        Method::Snappy => {
-            let snappy = own.snappy.get_or_insert_with(snap::raw::Encoder::new);
-            Ok(snappy.compress_vec(plain)?)
-        }
-        Method::Zstd => match &mut own.zstd {
-            Some(zstd) => zstd.compress(plain),
-            none => (none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?)).compress(plain),
-        },
+        kept
     })
+}
+
+impl Compressors {
+    /// Returns how much of the room it has filled.
+    fn compress(&mut self, method: Method, plain: &[u8]) -> io::Result<usize> {
+        // No method makes more than this.
+        let most: usize = plain.len() + plain.len() / 4 + 128;
+        if self.room.len() < most {
+            self.room = vec![0; most];
+        }
+        let room: &mut [u8] = &mut self.room;
+        match method {
+            Method::Deflate => {
+                let new = || Compress::new(DEFLATE_LEVEL, false);
+                let deflate: &mut Compress = self.deflate.get_or_insert_with(new);
+                deflate.reset();
+                match deflate.compress(plain, room, FlushCompress::Finish)? {
+                    flate2::Status::StreamEnd => Ok(deflate.total_out() as usize),
+                    _ => Err(io::Error::other("a block grew by being compressed")),
+                }
+            }
+            Method::Gzip => {
+                let mut gzip = GzEncoder::new(Cursor::new(room), Compression::default());
+                gzip.write_all(plain)?;
+                Ok(gzip.finish()?.position() as usize)
+            }
+            Method::Snappy => {
+                let snappy = self.snappy.get_or_insert_with(snap::raw::Encoder::new);
+                Ok(snappy.compress(plain, room)?)
+            }
+            Method::Zstd => match &mut self.zstd {
+                Some(zstd) => zstd,
+                none => none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
+            }
+            .compress_to_buffer(plain, room),
+        }
+    }
 }

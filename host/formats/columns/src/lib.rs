@@ -1,12 +1,17 @@
-//! What the writers of ORC and Parquet share: dictionaries, compression and varints.
+//! What the writers of ORC and Parquet share: dictionaries, compression, varints, and the threads
+//! that encode columns.
 
 mod compression;
 mod dictionary;
+mod encoders;
+mod forecast;
 
 use std::io::{self, BufWriter, Write};
 
 pub use compression::{Method, compress};
-pub use dictionary::{Dictionary, Interned, Mark, prefixed, put_prefixed, take_prefixed};
+pub use dictionary::{Dictionary, Mark, prefixed, put_prefixed};
+pub use encoders::{ColumnEncoder, Encoders};
+pub use forecast::Forecast;
 
 /// Appends `value` seven bits at a time, the lowest first.
 #[inline]

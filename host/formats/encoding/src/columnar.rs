@@ -69,6 +69,8 @@ struct Gauge {
     measured_bytes: u64,
     /// The size of the rows since.
     added_bytes: usize,
+    /// The share of their size that the measured rows had lost by being encoded.
+    saving: f64,
 }
 
 impl Gauge {
@@ -92,22 +94,23 @@ impl Gauge {
     }
 
     fn measure(&mut self, writer: &dyn ColumnarWriter) {
+        let (size, measured_bytes) = (writer.size(), self.measured_bytes + self.added_bytes as u64);
         *self = Self {
             memory: writer.buffered_bytes() + writer.retained_bytes(),
-            size: writer.size(),
-            measured_bytes: self.measured_bytes + self.added_bytes as u64,
+            size,
+            measured_bytes,
             added_bytes: 0,
+            saving: match measured_bytes {
+                0 => 0.0,
+                bytes => 1.0 - size as f64 / bytes as f64,
+            },
         };
     }
 
     /// The rows since are taken to compress as those before did.
     #[inline]
     fn size(&self) -> u64 {
-        let share: f64 = match self.measured_bytes {
-            0 => 1.0,
-            bytes => self.size as f64 / bytes as f64,
-        };
-        self.size + (self.added_bytes as f64 * share) as u64
+        self.size + (self.added_bytes as f64 * (1.0 - self.saving)) as u64
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use flumewasm_rows::{Column, Row, Type, Value};
+use flumewasm_rows::{Column, Type};
 
 use crate::proto::{StripeInformation, UserMetadataItem};
 
 /// The id of the column `originalTransaction`.
 pub(crate) const WRITE_ID_COLUMN: usize = 2;
 
-const INSERT: i32 = 0;
+const INSERT: i64 = 0;
 
 /// Hive 3 has twelve bits for a bucket's number.
 const MAX_BUCKETS: u32 = 1 << 12;
@@ -50,15 +50,10 @@ impl Acid {
         Ok(wrapped.map(|(name, kind)| Column::new(name, kind)).into())
     }
 
-    pub(crate) fn wrap_row(self, row_id: u64, row: &Row) -> [Value<'_>; 6] {
-        [
-            Value::Int(INSERT),
-            Value::BigInt(self.write_id),
-            Value::Int(self.bucket_field()),
-            Value::BigInt(row_id.cast_signed()),
-            Value::BigInt(self.write_id),
-            Value::Nested(row.values()),
-        ]
+    /// The values of the columns before the last.
+    pub(crate) fn key(self, row_id: u64) -> [i64; 5] {
+        let (bucket, row_id) = (self.bucket_field().into(), row_id.cast_signed());
+        [INSERT, self.write_id, bucket, row_id, self.write_id]
     }
 
     /// The footer's user metadata: the last key of each stripe, and the number of inserts.

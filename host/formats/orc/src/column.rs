@@ -1,15 +1,14 @@
 //! One column's streams for the current stripe.
-//!
-//! Columns lie in one list, each followed by those within it; a column's index is its id in the
-//! file. Values arrive already checked against their types.
 
-use std::io;
+use std::{io, iter};
 
-use flumewasm_rows::{Codec, Timestamp, Type, Value};
+use flumewasm_columns::ColumnEncoder;
+use flumewasm_rows::{Codec, Type};
 use prost::Message;
 
 use crate::bloom::BloomFilters;
 use crate::dictionary::Texts;
+use crate::plain::PlainColumn;
 use crate::proto;
 use crate::runs::{Bits, ByteRuns, IntegerRuns, Sign};
 use crate::statistics::Statistics;
@@ -18,11 +17,16 @@ use crate::stream::{Encoder, Stream, StreamWriter};
 /// ORC counts seconds from 2015-01-01 00:00:00.
 const EPOCH_SECONDS: i64 = 1_420_070_400;
 
+/// Some values of one stride.
+pub(crate) struct ColumnBatch {
+    pub plain: PlainColumn,
+    pub begins_stride: bool,
+    pub ends_stripe: bool,
+}
+
 pub(crate) struct ColumnWriter {
     kind: Type,
     codec: Codec,
-    /// One for this column, and one for each within it.
-    width: usize,
     /// It is left out of a stripe that has no NULL.
     present: Bits,
     booleans: Bits,
@@ -80,7 +84,6 @@ pub(crate) fn add_writers(kind: &Type, codec: Codec, columns: &mut Vec<ColumnWri
     columns.push(ColumnWriter {
         kind: kind.clone(),
         codec,
-        width: kind.column_count(),
         present: Bits::new(codec),
         booleans: Bits::new(codec),
         tiny_integers: ByteRuns::new(codec),
@@ -99,31 +102,34 @@ pub(crate) fn add_writers(kind: &Type, codec: Codec, columns: &mut Vec<ColumnWri
     }
 }
 
-/// Adds a row to `columns`, the first of which is the struct of the whole row.
-pub(crate) fn push_row<'a>(columns: &mut [ColumnWriter], row: impl Iterator<Item = Value<'a>>) {
-    columns[0].stride.values += 1;
-    push_each(&mut columns[1..], row);
-}
+impl ColumnEncoder for ColumnWriter {
+    type Batch = ColumnBatch;
 
-/// Adds `values` to the sibling columns in turn, starting over after the last.
-fn push_each<'a>(siblings: &mut [ColumnWriter], values: impl Iterator<Item = Value<'a>>) {
-    let mut index: usize = 0;
-    for value in values {
-        let end: usize = index + siblings[index].width;
-        siblings[index].push(value);
-        if let Value::Nested(within) = value {
-            push_each(&mut siblings[index + 1..end], within.iter());
+    fn encode(&mut self, batch: ColumnBatch) {
+        if batch.begins_stride {
+            self.begin_stride();
         }
-        index = if end == siblings.len() { 0 } else { end };
+        self.add(batch.plain);
+        if batch.ends_stripe {
+            self.end_stride();
+            self.encode_texts();
+        }
     }
 }
 
-#[inline]
-fn note_text(stride: &mut Statistics, filters: &mut Option<Box<BloomFilters>>, text: &[u8]) {
-    stride.bounds.add_bytes(text);
-    if let Some(filters) = filters {
-        filters.add_text(text);
+/// Two or more trailing zeros are dropped, and counted, less one, in the low three bits.
+fn code_nanos(nanos: u32) -> i64 {
+    // Those of whole milliseconds are dropped at once.
+    let (mut digits, mut zeros): (u32, u32) = match nanos {
+        0 => return 0,
+        _ if nanos.is_multiple_of(1_000_000) => (nanos / 1_000_000, 5),
+        _ if nanos.is_multiple_of(100) => (nanos / 100, 1),
+        _ => return i64::from(nanos) << 3,
+    };
+    while digits.is_multiple_of(10) {
+        (digits, zeros) = (digits / 10, zeros + 1);
     }
+    i64::from(digits) << 3 | i64::from(zeros)
 }
 
 impl ColumnWriter {
@@ -131,121 +137,103 @@ impl ColumnWriter {
         self.bloom_filters = Some(Box::new(BloomFilters::new(self.codec)));
     }
 
-    #[inline(always)]
-    fn push(&mut self, value: Value<'_>) {
-        match value {
-            Value::Null => {
-                self.stride.has_null = true;
-                return self.present.push(false);
+    fn add(&mut self, mut plain: PlainColumn) {
+        let present: &[bool] = plain.present();
+        let values: usize = present.iter().map(|&it| usize::from(it)).sum();
+        self.stride.values += values as u64;
+        self.stride.has_null |= values < present.len();
+        self.present.extend(present);
+        let numbers = plain.numbers.iter().copied();
+        let pairs = plain.numbers.as_chunks::<2>().0.iter().copied();
+        match self.kind {
+            Type::Boolean => {
+                (self.booleans).extend(&Vec::from_iter(numbers.clone().map(|it| it != 0)));
+                self.stride.add(numbers.sum::<i64>().into());
             }
-            Value::Boolean(truth) => {
-                self.booleans.push(truth);
-                self.stride.add(truth.into());
+            Type::TinyInt => {
+                numbers.for_each(|number| self.tiny_integers.push(number as u8));
+                self.note_integers(&plain.numbers);
             }
-            Value::TinyInt(number) => {
-                self.tiny_integers.push(number.cast_unsigned());
-                self.note_integer(number.into());
+            Type::SmallInt | Type::Int | Type::BigInt | Type::Date | Type::Time => {
+                self.integers.extend(numbers);
+                self.note_integers(&plain.numbers);
             }
-            Value::SmallInt(number) => self.push_integer(number.into()),
-            Value::Int(number) | Value::Date(number) => self.push_integer(number.into()),
-            Value::BigInt(number) | Value::Time(number) => self.push_integer(number),
-            Value::Float(number) => {
-                self.bytes.extend(&number.to_le_bytes());
-                self.stride.float(number.into());
+            Type::Float => {
+                let floats = numbers.map(|bits| f32::from_bits(bits as u32));
+                let bytes = Vec::from_iter(floats.clone().map(f32::to_le_bytes));
+                self.bytes.extend(bytes.as_flattened());
+                self.stride.floats(floats.map(f64::from));
             }
-            Value::Double(number) => {
-                self.bytes.extend(&number.to_le_bytes());
-                self.stride.float(number);
+            Type::Double => {
+                let bytes = Vec::from_iter(numbers.clone().map(i64::to_le_bytes));
+                self.bytes.extend(bytes.as_flattened());
+                (self.stride).floats(numbers.map(|bits| f64::from_bits(bits.cast_unsigned())));
             }
-            Value::Decimal(number) => {
-                self.bytes.signed_varint(number.unscaled);
-                self.extras.push(number.scale.into());
-                self.stride.number(number.unscaled);
+            Type::Decimal { scale, .. } => {
+                for [high, low] in pairs {
+                    let unscaled = i128::from(high) << 64 | i128::from(low.cast_unsigned());
+                    self.bytes.signed_varint(unscaled);
+                    self.stride.number(unscaled);
+                }
+                self.extras.extend(iter::repeat_n(scale.into(), values));
             }
-            Value::String(text) | Value::Varchar(text) => match self.kind {
-                Type::Char(length) => self.push_padded(text, length.into()),
-                _ => self.push_text(text.as_bytes()),
-            },
-            Value::Binary(bytes) => self.push_binary(bytes),
-            Value::Uuid(bytes) => self.push_binary(&bytes),
-            Value::Timestamp(time) | Value::Instant(time) => self.push_timestamp(time),
-            Value::Nested(values) => match self.kind {
-                Type::Array(_) => self.extras.push(values.len() as i64),
-                Type::Map(..) => self.extras.push(values.len() as i64 / 2),
-                _ => {}
-            },
+            Type::Timestamp | Type::Instant => {
+                let millis = pairs
+                    .clone()
+                    .map(|[seconds, nanos]| seconds * 1000 + nanos / 1_000_000);
+                // Readers expect Java's division, which rounds toward zero before 1970.
+                (self.integers).extend(millis.clone().map(|it| it / 1000 - EPOCH_SECONDS));
+                (self.extras).extend(pairs.map(|[_, nanos]| code_nanos(nanos as u32)));
+                self.stride.integers(millis);
+            }
+            Type::String | Type::Varchar(_) | Type::Char(_) => self.add_texts(&plain),
+            Type::Binary | Type::Uuid | Type::Fixed(_) => {
+                self.stride.add(plain.bytes.len() as i128);
+                self.add_direct(&plain);
+            }
+            Type::Array(_) => self.extras.extend(numbers),
+            Type::Map(..) => self.extras.extend(numbers.map(|length| length / 2)),
+            Type::Struct(_) => {}
         }
-        self.stride.values += 1;
-        self.present.push(true);
     }
 
-    #[inline]
-    fn push_integer(&mut self, number: i64) {
-        self.integers.push(number);
-        self.note_integer(number);
-    }
-
-    #[inline]
-    fn note_integer(&mut self, number: i64) {
-        self.stride.number(number.into());
+    fn note_integers(&mut self, numbers: &[i64]) {
+        self.stride.integers(numbers.iter().copied());
         if let Some(filters) = &mut self.bloom_filters {
-            filters.add_integer(number);
+            numbers
+                .iter()
+                .for_each(|&number| filters.add_integer(number));
         }
     }
 
-    fn push_binary(&mut self, bytes: &[u8]) {
-        self.put_direct(bytes);
-        self.stride.add(bytes.len() as i128);
+    fn add_direct(&mut self, plain: &PlainColumn) {
+        self.bytes.extend(&plain.bytes);
+        self.extras.extend(plain.numbers.iter().copied());
+    }
+
+    fn add_texts(&mut self, plain: &PlainColumn) {
+        self.stride.add(plain.bytes.len() as i128);
+        let mut note = |text: &[u8]| {
+            self.stride.bounds.add_bytes(text);
+            if let Some(filters) = &mut self.bloom_filters {
+                filters.add_text(text);
+            }
+        };
+        if let TextState::Waiting(texts) = &mut self.text {
+            texts.add(plain, note);
+            if texts.fails_trial() {
+                self.encode_texts();
+            }
+        } else {
+            plain.places().for_each(|place| note(&plain.bytes[place]));
+            self.add_direct(plain);
+        }
     }
 
     #[inline]
     fn put_direct(&mut self, bytes: &[u8]) {
         self.bytes.extend(bytes);
-        self.extras.push(bytes.len() as i64);
-    }
-
-    #[inline]
-    fn push_text(&mut self, text: &[u8]) {
-        self.stride.add(text.len() as i128);
-        if let TextState::Waiting(texts) = &mut self.text {
-            if texts.push(text) {
-                self.look_up_texts();
-            }
-        } else {
-            self.put_direct(text);
-            note_text(&mut self.stride, &mut self.bloom_filters, text);
-        }
-    }
-
-    fn look_up_texts(&mut self) {
-        if let TextState::Waiting(texts) = &mut self.text {
-            texts.look_up(|text| note_text(&mut self.stride, &mut self.bloom_filters, text));
-            if texts.fails_trial() {
-                self.encode_texts();
-            }
-        }
-    }
-
-    fn push_padded(&mut self, text: &str, characters: usize) {
-        let mut padded = [b' '; 4 * u8::MAX as usize];
-        padded[..text.len()].copy_from_slice(text.as_bytes());
-        self.push_text(&padded[..text.len() + characters - text.chars().count()]);
-    }
-
-    fn push_timestamp(&mut self, Timestamp { seconds, nanos }: Timestamp) {
-        let millis: i64 = seconds * 1000 + i64::from(nanos / 1_000_000);
-        // Readers expect Java's division, which rounds toward zero before 1970.
-        self.integers.push(millis / 1000 - EPOCH_SECONDS);
-        // Two or more trailing zeros are dropped, and counted, less one, in the low three bits.
-        let (mut digits, mut zeros): (u32, u32) = (nanos, 0);
-        if nanos != 0 && nanos % 100 == 0 {
-            (digits, zeros) = (nanos / 100, 1);
-            while digits % 10 == 0 {
-                (digits, zeros) = (digits / 10, zeros + 1);
-            }
-        }
-        self.extras.push(i64::from(digits) << 3 | i64::from(zeros));
-        self.stride.number(millis.into());
+        self.extras.extend([bytes.len() as i64].into_iter());
     }
 
     /// Moves the text that waits into the streams, by a dictionary if that pays.
@@ -256,7 +244,9 @@ impl ColumnWriter {
         };
         let distinct: Vec<&[u8]> = texts.distinct();
         if !texts.pays() {
-            return self.replay(&texts, |column, id| column.put_direct(distinct[id]));
+            return self.replay(&texts, |column, ids| {
+                (ids.iter()).for_each(|&id| column.put_direct(distinct[id as usize]));
+            });
         }
         let mut sorted: Vec<usize> = (0..distinct.len()).collect();
         sorted.sort_unstable_by_key(|&id| distinct[id]);
@@ -266,19 +256,23 @@ impl ColumnWriter {
             self.put_direct(distinct[id]);
         }
         self.text = TextState::Dictionary(distinct.len());
-        self.replay(&texts, |column, id| column.integers.push(ranks[id].into()));
+        self.replay(&texts, |column, ids| {
+            let ranks = ids.iter().map(|&id| ranks[id as usize].into());
+            column.integers.extend(ranks);
+        });
     }
 
-    /// Calls `put` with the id of each of `texts`, and notes where each stride then begins.
-    fn replay(&mut self, texts: &Texts, put: impl Fn(&mut Self, usize)) {
-        let (mut ids, mut replayed) = (texts.ids(), 0);
+    /// Shows `put` the ids of `texts` a stride at a time, and notes where each stride then begins.
+    fn replay(&mut self, texts: &Texts, put: impl Fn(&mut Self, &[u32])) {
+        let (mut reader, mut ids) = (texts.ids(), Vec::new());
         for stride in 0..self.index.len() {
-            let values_before = self.index[stride].values_before as usize;
-            (ids.by_ref().take(values_before - replayed)).for_each(|id| put(self, id));
-            replayed = values_before;
             self.index[stride].data_position = self.data_position();
+            let end = self.index.get(stride + 1).map(|next| next.values_before);
+            let count = end.unwrap_or(texts.count()) - self.index[stride].values_before;
+            ids.clear();
+            reader.read(count as usize, &mut ids);
+            put(self, &ids);
         }
-        ids.for_each(|id| put(self, id));
     }
 
     /// The streams that a stride has a position in, in the order of those positions.
@@ -319,7 +313,7 @@ impl ColumnWriter {
     }
 
     /// Ends the open stride, if there is one, and begins the next.
-    pub fn begin_stride(&mut self) {
+    fn begin_stride(&mut self) {
         self.end_stride();
         let mut entry = IndexEntry {
             values_before: self.stripe.values,
@@ -334,7 +328,6 @@ impl ColumnWriter {
     }
 
     fn end_stride(&mut self) {
-        self.look_up_texts();
         let Some(entry) = self.index.last_mut() else {
             return;
         };
@@ -346,10 +339,8 @@ impl ColumnWriter {
         }
     }
 
-    /// Ends the stripe, and writes its index streams.
+    /// Writes the index streams of a stripe that a batch has ended.
     pub fn write_index(&mut self, id: u32, out: &mut StreamWriter<'_>) -> io::Result<()> {
-        self.end_stride();
-        self.encode_texts();
         let entries = std::mem::take(&mut self.index).into_iter().map(|entry| {
             let present = entry.present_position.into_iter();
             let present = present.filter(|_| self.stripe.has_null);
@@ -427,13 +418,21 @@ impl ColumnWriter {
         }
     }
 
-    /// About what the open stripe will take in the file.
+    /// About what the open stripe will take in the file, but for its dictionary.
     pub fn size(&self) -> usize {
         let streams: usize = self.encoders().iter().map(|it| it.stream().size()).sum();
         let filters: usize = self.bloom_filters.as_ref().map_or(0, |it| it.stream.size());
         match &self.text {
-            TextState::Waiting(texts) => streams + filters + texts.size(self.codec),
+            TextState::Waiting(texts) => streams + filters + texts.size(),
             _ => streams + filters,
+        }
+    }
+
+    /// About what its dictionary will take there.
+    pub fn dictionary_size(&self) -> usize {
+        match &self.text {
+            TextState::Waiting(texts) => texts.dictionary_size(self.codec),
+            _ => 0,
         }
     }
 

@@ -32,12 +32,14 @@ pub(crate) fn compress(codec: Codec, plain: &[u8]) -> Vec<u8> {
         Codec::Snappy => Method::Snappy,
         Codec::Zstd => Method::Zstd,
     };
+    let block = |body: &[u8], is_plain: bool| {
+        let header: usize = body.len() << 1 | usize::from(is_plain);
+        [&header.to_le_bytes()[..3], body].concat()
+    };
     // If compressing fails or gains nothing, the format takes the block as it is.
-    let shrunk: Option<Vec<u8>> = flumewasm_columns::compress(method, plain).ok();
-    let shrunk: Option<&[u8]> = shrunk.as_deref().filter(|it| it.len() < plain.len());
-    let body: &[u8] = shrunk.unwrap_or(plain);
-    let header: usize = body.len() << 1 | usize::from(shrunk.is_none());
-    [&header.to_le_bytes()[..3], body].concat()
+    let if_smaller = |shrunk: &[u8]| (shrunk.len() < plain.len()).then(|| block(shrunk, false));
+    let shrunk = flumewasm_columns::compress(method, plain, if_smaller);
+    shrunk.ok().flatten().unwrap_or_else(|| block(plain, true))
 }
 
 /// Expands blocks of the codec of this [`kind`]. Gives `None` if they are malformed, or if they

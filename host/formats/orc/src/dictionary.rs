@@ -4,21 +4,19 @@
 //! the stripe ends, or the text proves not to repeat. Every choice goes by bytes, so text that does
 //! without a dictionary after all takes little more room than it did.
 
-use flumewasm_columns::{Dictionary, bit_width, prefixed, put_prefixed, put_varint};
+use flumewasm_columns::{Dictionary, bit_width};
 use flumewasm_rows::Codec;
+
+use crate::plain::PlainColumn;
 
 /// The dictionary is on trial until it has seen so many values, or holds so many bytes.
 const TRIAL_VALUES: usize = 10_000;
 const TRIAL_BYTES: usize = 1 << 20;
 
-/// Values wait until there is this much of them, since many are looked up faster than one by one.
-const PENDING_BYTES: usize = 2000;
-
 #[derive(Default)]
 pub(crate) struct Texts {
     dictionary: Dictionary,
-    pending: Vec<u8>,
-    /// A varint for each value that has been looked up.
+    /// Groups of ids. Each is its count, the bytes that each id takes, and the ids.
     ids: Vec<u8>,
     count: usize,
     /// What the dictionary would hold if no value were repeated.
@@ -27,25 +25,13 @@ pub(crate) struct Texts {
 }
 
 impl Texts {
-    /// Adds a value, and says whether it is time to [`look_up`](Self::look_up).
+    /// Adds a batch of values, and shows `note` those that are new to their stride.
     #[inline]
-    pub fn push(&mut self, text: &[u8]) -> bool {
-        put_prefixed(&mut self.pending, text);
-        self.pending.len() >= PENDING_BYTES
-    }
-
-    /// Finds the ids of the latest values, and shows `visit` those that are new to their stride.
-    pub fn look_up(&mut self, mut visit: impl FnMut(&[u8])) {
-        self.dictionary
-            .intern(prefixed(&self.pending), |text, interned| {
-                put_varint(&mut self.ids, interned.id.into());
-                self.count += 1;
-                if !interned.is_repeat {
-                    visit(text);
-                }
-            });
-        self.bytes += self.pending.len();
-        self.pending.clear();
+    pub fn add(&mut self, plain: &PlainColumn, note: impl FnMut(&[u8])) {
+        let put = |ids: &[u32]| put_group(ids, &mut self.ids);
+        (self.dictionary).intern(&plain.bytes, plain.places(), put, note);
+        self.count += plain.numbers.len();
+        self.bytes += plain.bytes.len() + 4 * plain.numbers.len();
     }
 
     pub fn begin_stride(&mut self) {
@@ -72,29 +58,88 @@ impl Texts {
         self.dictionary.values().collect()
     }
 
-    /// The id of each value.
-    pub fn ids(&self) -> impl Iterator<Item = usize> {
-        let mut rest: &[u8] = &self.ids;
-        std::iter::from_fn(move || Some(prost::encoding::decode_varint(&mut rest).ok()? as usize))
+    pub fn count(&self) -> u64 {
+        self.count as u64
+    }
+
+    pub fn ids(&self) -> IdReader<'_> {
+        IdReader(&self.ids)
     }
 
     pub fn memory(&self) -> usize {
-        self.dictionary.memory() + self.pending.capacity() + self.ids.capacity()
+        self.dictionary.memory() + self.ids.capacity()
     }
 
-    /// About what the values will take in the file.
-    pub fn size(&self, codec: Codec) -> usize {
-        let distinct = self.dictionary.mark();
-        let width: usize = match distinct.count {
+    /// About what the ids will take in the file.
+    pub fn size(&self) -> usize {
+        match self.dictionary.mark().count {
             0 | 1 => 0,
-            count => bit_width(count as u64 - 1),
-        };
-        codec.guess_size(distinct.bytes) + self.count * width / 8
+            distinct => self.count * bit_width(distinct as u64 - 1) / 8,
+        }
+    }
+
+    /// About what the distinct values will take there.
+    pub fn dictionary_size(&self, codec: Codec) -> usize {
+        codec.guess_size(self.dictionary.mark().bytes)
     }
 
     pub fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut Vec<u8>)) {
         visit(self.dictionary.buffer());
-        visit(&mut self.pending);
         visit(&mut self.ids);
+    }
+}
+
+/// Appends a few ids in one width. A varint for each would take a branch that cannot be foreseen.
+#[inline]
+fn put_group(ids: &[u32], out: &mut Vec<u8>) {
+    let count = u8::try_from(ids.len()).expect("a dictionary gives a few ids at a time");
+    match ids.iter().fold(0, |bits, id| bits | id) {
+        _ if ids.is_empty() => {}
+        ..0x100 => {
+            out.extend([count, 1]);
+            out.extend(ids.iter().map(|&id| id as u8));
+        }
+        0x100..0x1_0000 => {
+            out.extend([count, 2]);
+            out.extend(ids.iter().flat_map(|&id| (id as u16).to_le_bytes()));
+        }
+        _ => {
+            out.extend([count, 4]);
+            out.extend(ids.iter().flat_map(|id| id.to_le_bytes()));
+        }
+    }
+}
+
+/// Reads the id of each value.
+pub(crate) struct IdReader<'a>(&'a [u8]);
+
+impl IdReader<'_> {
+    /// Reads until `ids` has `count` of them. They must end where a batch did.
+    pub fn read(&mut self, count: usize, ids: &mut Vec<u32>) {
+        while ids.len() < count {
+            let (length, width) = (usize::from(self.0[0]), usize::from(self.0[1]));
+            let group: &[u8];
+            (group, self.0) = self.0[2..].split_at(length * width);
+            let (twos, fours) = (group.as_chunks().0.iter(), group.as_chunks().0.iter());
+            match width {
+                1 => ids.extend(group.iter().map(|&id| u32::from(id))),
+                2 => ids.extend(twos.map(|&id| u32::from(u16::from_le_bytes(id)))),
+                _ => ids.extend(fours.map(|&id| u32::from_le_bytes(id))),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_of_every_width_are_read_back() {
+        let groups: [&[u32]; 5] = [&[0, 255], &[], &[1, 256], &[65_535], &[2, 65_536, u32::MAX]];
+        let (mut bytes, mut ids) = (Vec::new(), Vec::new());
+        groups.iter().for_each(|ids| put_group(ids, &mut bytes));
+        IdReader(&bytes).read(8, &mut ids);
+        assert_eq!(ids, groups.concat());
     }
 }

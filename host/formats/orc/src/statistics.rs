@@ -38,9 +38,15 @@ impl Statistics {
     }
 
     #[inline]
-    pub fn float(&mut self, number: f64) {
-        self.float_sum += number;
-        self.bounds.add_float(number);
+    pub fn integers(&mut self, numbers: impl Iterator<Item = i64> + Clone) {
+        self.add(numbers.clone().map(i128::from).sum());
+        self.bounds.add_wholes(numbers);
+    }
+
+    #[inline]
+    pub fn floats(&mut self, numbers: impl Iterator<Item = f64> + Clone) {
+        self.float_sum = numbers.clone().fold(self.float_sum, |sum, it| sum + it);
+        self.bounds.add_floats(numbers);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -181,9 +187,7 @@ mod tests {
     #[test]
     fn nan_is_the_greatest_float_whatever_its_sign() {
         let mut statistics = Statistics::default();
-        [-f64::NAN, 1.0, -2.0]
-            .into_iter()
-            .for_each(|number| statistics.float(number));
+        statistics.floats([-f64::NAN, 1.0, -2.0, -1.0].into_iter());
         let bounds = statistics.describe(&Type::Double).double.unwrap();
         assert_eq!(bounds.minimum, Some(-2.0));
         assert!(bounds.maximum.unwrap().is_nan());

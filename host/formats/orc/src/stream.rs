@@ -85,10 +85,15 @@ impl Stream {
                 self.end_block();
             }
             let (now, later) = bytes.split_at(bytes.len().min(BLOCK_BYTES - self.open.len()));
+            bytes = later;
+            // A whole block needs no copy.
+            if now.len() == BLOCK_BYTES && !later.is_empty() {
+                self.add_block(compress(self.codec, now));
+                continue;
+            }
             let capacity: usize = (self.open.len() + now.len()).next_power_of_two();
             self.open.reserve_exact(capacity - self.open.len());
             self.open.extend_from_slice(now);
-            bytes = later;
         }
     }
 
@@ -138,8 +143,11 @@ impl Stream {
     }
 
     fn end_block(&mut self) {
-        let block: Vec<u8> = compress(self.codec, &self.open);
+        self.add_block(compress(self.codec, &self.open));
         self.open.clear();
+    }
+
+    fn add_block(&mut self, block: Vec<u8>) {
         self.block_bytes += block.len();
         self.blocks.push(block);
     }

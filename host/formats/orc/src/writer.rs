@@ -1,13 +1,15 @@
 //! The file: `ORC`, stripes, stripe statistics, footer, postscript, the postscript's length.
 
 use std::io::{self, Write};
+use std::mem::take;
 
-use flumewasm_columns::gather_writes;
+use flumewasm_columns::{Encoders, Forecast, gather_writes};
 use flumewasm_rows::{Codec, ColumnarWriter, Row, Schema, Summary, Type, Unfit, Value};
 use prost::Message;
 
-use crate::column::{self, ColumnWriter};
+use crate::column::{self, ColumnBatch, ColumnWriter};
 use crate::compression::{self, BLOCK_BYTES};
+use crate::plain::{self, PlainColumn};
 use crate::stream::{Encoder, Stream, StreamWriter};
 use crate::{Acid, proto, types};
 
@@ -18,6 +20,9 @@ const WRITER_VERSION: u32 = 4;
 
 /// The rows that one entry of a row index covers.
 const STRIDE_ROWS: u64 = 10_000;
+
+/// A batch ends with its stride, or at this many plain bytes, which stay in the processor's cache.
+const BATCH_BYTES: usize = 1 << 20;
 
 /// Checks that `row` suits `schema`, and that ORC can store each value.
 pub fn check(schema: &Schema, row: &Row) -> Result<(), Unfit> {
@@ -38,7 +43,12 @@ pub struct OrcWriter {
     acid: Option<Acid>,
     /// The struct of a whole row.
     root: Type,
-    columns: Vec<ColumnWriter>,
+    /// The rows that are in no batch yet.
+    plain: Vec<PlainColumn>,
+    plain_rows: u64,
+    plain_bytes: usize,
+    columns: Encoders<ColumnWriter>,
+    forecast: Forecast,
     rows: u64,
     buffered_rows: u64,
     retained_bytes: usize,
@@ -47,6 +57,15 @@ pub struct OrcWriter {
     stripes: Vec<proto::StripeInformation>,
     /// The `Metadata` message, a stripe at a time; protobuf lets its entries be appended.
     stripe_statistics: Stream,
+}
+
+/// What follows a batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Rows,
+    /// The stripe stays open, but its memory is taken.
+    Pause,
+    Stripe,
 }
 
 impl OrcWriter {
@@ -67,11 +86,17 @@ impl OrcWriter {
                 columns[id].add_bloom_filters();
             }
         }
+        let mut plain = Vec::with_capacity(columns.len());
+        plain::add_columns(&root, &mut plain);
         let mut writer = Self {
             codec,
             acid,
             root,
-            columns,
+            plain,
+            plain_rows: 0,
+            plain_bytes: 0,
+            columns: Encoders::new(columns),
+            forecast: Forecast::default(),
             rows: 0,
             buffered_rows: 0,
             retained_bytes: 0,
@@ -79,13 +104,49 @@ impl OrcWriter {
             stripes: Vec::new(),
             stripe_statistics: Stream::new(codec),
         };
-        writer.measure_retained_bytes();
+        writer.measure();
         Ok(writer)
     }
 
-    fn measure_retained_bytes(&mut self) {
-        let columns: usize = self.columns.iter().map(ColumnWriter::retained_bytes).sum();
-        self.retained_bytes = columns + self.stripe_statistics.memory();
+    /// Waits for the columns, and notes what they take.
+    fn measure(&mut self) {
+        let columns: &[Box<ColumnWriter>] = self.columns.columns();
+        let sum = |of: fn(&ColumnWriter) -> usize| columns.iter().map(|it| of(it)).sum::<usize>();
+        self.retained_bytes = sum(ColumnWriter::retained_bytes)
+            + size_of_val(&*self.plain)
+            + self.stripe_statistics.memory();
+        self.forecast.measure(
+            sum(ColumnWriter::memory),
+            self.length + sum(ColumnWriter::size) as u64,
+            sum(ColumnWriter::dictionary_size),
+        );
+    }
+
+    fn plain_memory(&self) -> usize {
+        self.plain.iter().map(PlainColumn::memory).sum()
+    }
+
+    /// Begins to encode the rows that wait.
+    #[cold]
+    fn end_batch(&mut self, next: Next) {
+        self.measure();
+        let (rows, bytes) = (take(&mut self.plain_rows), take(&mut self.plain_bytes));
+        let is_first: bool = self.forecast.give(self.plain_memory(), bytes);
+        let begins_stride = rows > 0 && (self.buffered_rows - rows).is_multiple_of(STRIDE_ROWS);
+        let batches = self.plain.iter_mut().map(|column| ColumnBatch {
+            plain: column.take(next == Next::Rows),
+            begins_stride,
+            ends_stripe: next == Next::Stripe,
+        });
+        // The end of a stripe is work for all the text that waits in dictionaries.
+        let work: usize = match next {
+            Next::Stripe => self.forecast.memory(),
+            Next::Rows | Next::Pause => bytes,
+        };
+        self.columns.start(batches, work);
+        if is_first || next != Next::Rows {
+            self.measure();
+        }
     }
 
     /// Writes the start of the file, unless that is done.
@@ -102,11 +163,11 @@ impl OrcWriter {
             out,
             streams: Vec::new(),
         };
-        for (id, column) in (0..).zip(&mut self.columns) {
+        for (id, column) in (0..).zip(self.columns.columns()) {
             column.write_index(id, &mut writer)?;
         }
         let index_length: u64 = writer.length();
-        let columns = (0..).zip(&mut self.columns);
+        let columns = (0..).zip(self.columns.columns());
         let written = columns.map(|(id, column)| column.write_data(id, &mut writer));
         let (encodings, columns) = written.collect::<io::Result<_>>()?;
         let data_length: u64 = writer.length() - index_length;
@@ -136,7 +197,7 @@ impl OrcWriter {
     /// Writes all that follows the stripes.
     fn write_tail(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let metadata_length: u64 = self.stripe_statistics.drain(out)?;
-        let statistics = self.columns.iter().map(ColumnWriter::file_statistics);
+        let statistics = self.columns.columns().iter().map(|it| it.file_statistics());
         let metadata = self.acid.map(|acid| acid.metadata(&self.stripes));
         let mut described: Vec<proto::Type> = Vec::new();
         types::describe(&self.root, &mut described);
@@ -144,7 +205,7 @@ impl OrcWriter {
             header_length: MAGIC.len() as u64,
             content_length: self.length,
             number_of_rows: self.rows,
-            stripes: std::mem::take(&mut self.stripes),
+            stripes: take(&mut self.stripes),
             types: described,
             metadata: metadata.unwrap_or_default(),
             statistics: statistics.collect(),
@@ -188,25 +249,25 @@ impl OrcWriter {
 
 impl ColumnarWriter for OrcWriter {
     fn push(&mut self, row: &Row) {
-        if self.buffered_rows.is_multiple_of(STRIDE_ROWS) {
-            self.columns.iter_mut().for_each(ColumnWriter::begin_stride);
-            self.measure_retained_bytes();
-        }
-        let columns = &mut self.columns;
-        match self.acid {
-            Some(acid) => column::push_row(columns, acid.wrap_row(self.rows, row).into_iter()),
-            None => column::push_row(columns, row.values().iter()),
-        }
+        let columns = &mut self.plain;
+        self.plain_bytes += match self.acid {
+            Some(acid) => plain::push_keyed_row(columns, acid.key(self.rows), row.values()),
+            None => plain::push_row(columns, row.values()),
+        };
         self.rows += 1;
+        self.plain_rows += 1;
         self.buffered_rows += 1;
+        if self.plain_bytes >= BATCH_BYTES || self.buffered_rows.is_multiple_of(STRIDE_ROWS) {
+            self.end_batch(Next::Rows);
+        }
     }
 
     fn buffered_bytes(&self) -> usize {
-        self.columns.iter().map(ColumnWriter::memory).sum()
+        self.forecast.memory() + self.plain_memory()
     }
 
     fn size(&self) -> u64 {
-        self.length + self.columns.iter().map(ColumnWriter::size).sum::<usize>() as u64
+        self.forecast.size(self.plain_bytes)
     }
 
     fn retained_bytes(&self) -> usize {
@@ -214,17 +275,22 @@ impl ColumnarWriter for OrcWriter {
     }
 
     fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut Vec<u8>)) {
-        for column in &mut self.columns {
+        // When the buffers are put back, no rows wait, and nothing may be encoded before that.
+        if self.plain_memory() > 0 {
+            self.end_batch(Next::Pause);
+        }
+        for column in self.columns.columns() {
             column.visit_buffers(visit);
         }
-        self.measure_retained_bytes();
+        self.measure();
     }
 
     fn end_row_group(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if self.buffered_rows > 0 {
+            self.end_batch(Next::Stripe);
             self.write_buffered(out, Self::write_stripe)?;
             self.buffered_rows = 0;
-            self.measure_retained_bytes();
+            self.measure();
         }
         Ok(())
     }

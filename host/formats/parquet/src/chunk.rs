@@ -5,8 +5,10 @@
 
 use std::io::{self, Write};
 
-use flumewasm_columns::{Dictionary, Mark, Method, bit_width, compress, put_prefixed};
-use flumewasm_rows::bounds::Bounds;
+use bytes::Bytes;
+use flumewasm_columns::{
+    ColumnEncoder, Dictionary, Mark, Method, bit_width, compress, prefixed, put_prefixed,
+};
 use flumewasm_rows::{Codec, Column, ColumnSummary, TimeZone, Type};
 use parquet::basic::{Compression, Encoding, PageType, Type as Physical};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -32,6 +34,14 @@ pub(crate) struct Written {
     pub offset_index: OffsetIndexMetaData,
 }
 
+/// The values of some rows.
+pub(crate) struct PageBatch {
+    pub plain: PlainPage,
+    pub rows: usize,
+    /// Whether the chunk ends with them.
+    pub is_last: bool,
+}
+
 /// A page with its header.
 struct EncodedPage {
     bytes: Vec<u8>,
@@ -52,6 +62,8 @@ pub(crate) struct ChunkWriter {
     /// Of the chunks so far, if the column has an id.
     file: Tally,
     file_bytes: u64,
+    /// Why a page is missing from the open chunk.
+    failure: Option<io::Error>,
 }
 
 struct Chunk {
@@ -77,6 +89,16 @@ impl Chunk {
     }
 }
 
+impl ColumnEncoder for ChunkWriter {
+    type Batch = PageBatch;
+
+    fn encode(&mut self, batch: PageBatch) {
+        if let Err(error) = self.add_page(batch.plain, batch.rows, batch.is_last) {
+            self.failure = Some(error);
+        }
+    }
+}
+
 impl ChunkWriter {
     pub fn new(column: ColumnDescPtr, kind: &Type, codec: Codec, dialect: &Dialect) -> Self {
         let physical: Physical = column.physical_type();
@@ -94,25 +116,25 @@ impl ChunkWriter {
             open: Chunk::new(physical),
             file: Tally::default(),
             file_bytes: 0,
+            failure: None,
             column,
         }
     }
 
-    /// Encodes the values of `rows` rows. `is_last` says that the chunk ends with them.
-    pub fn add_page(&mut self, mut plain: PlainPage, rows: usize, is_last: bool) -> io::Result<()> {
+    fn add_page(&mut self, mut plain: PlainPage, rows: usize, is_last: bool) -> io::Result<()> {
+        plain.settle();
         if let Some(zone) = &self.zone {
             int96::convert(zone, &mut plain.values);
         }
         let mut tally = Tally {
             values: plain.definitions.len() as u64,
             nulls: plain.nulls() as u64,
-            nans: self.order.count_nans(&plain),
-            bounds: Bounds::Empty,
+            ..Tally::default()
         };
         let mut body: Vec<u8> = Vec::new();
         put_levels(&plain.repetitions, self.column.max_rep_level(), &mut body);
         put_levels(&plain.definitions, self.column.max_def_level(), &mut body);
-        let encoding: Encoding = self.put_values(&plain, is_last, &mut tally.bounds, &mut body);
+        let encoding: Encoding = self.put_values(&plain, is_last, &mut tally, &mut body);
         drop(plain);
         let page = self.compress(body, rows, |buf| Page::DataPage {
             buf,
@@ -137,30 +159,36 @@ impl ChunkWriter {
         Ok(())
     }
 
-    /// Appends the values to `body` in the encoding that suits them, and finds their `bounds`.
+    /// Appends the values to `body` in the encoding that suits them, and finds their bounds.
     fn put_values(
         &mut self,
         plain: &PlainPage,
         is_last: bool,
-        bounds: &mut Bounds,
+        tally: &mut Tally,
         body: &mut Vec<u8>,
     ) -> Encoding {
         let (order, open) = (self.order, &mut self.open);
         let is_boolean: bool = self.column.physical_type() == Physical::BOOLEAN;
         // With a dictionary, older Java readers skip decimals that match a filter, and fail on UUIDs.
         let is_fixed: bool = self.column.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY;
-        if is_boolean || is_fixed || open.dictionary_pages < open.pages.len() {
-            plain.iter().for_each(|value| order.widen(bounds, value));
-        } else {
-            let before: Mark = open.dictionary.mark();
+        let tries_dictionary =
+            !is_boolean && !is_fixed && open.dictionary_pages == open.pages.len();
+        // Text is slow to compare, so it is left to the dictionary, which shows each value once.
+        if !tries_dictionary || plain.width.is_some() {
+            (tally.bounds, tally.nans) = order.measure(plain);
+        }
+        if tries_dictionary {
+            let (before, values): (Mark, &[u8]) = (open.dictionary.mark(), &plain.values);
             let mut ids: Vec<u32> = Vec::with_capacity(plain.definitions.len());
+            let put = |group: &[u32]| ids.extend_from_slice(group);
             open.dictionary.begin_batch();
-            open.dictionary.intern(plain.iter(), |value, interned| {
-                if !interned.is_repeat {
-                    order.widen(bounds, value);
-                }
-                ids.push(interned.id);
-            });
+            if let Some(width) = plain.width {
+                let places = (0..values.len() / width).map(|at| at * width..(at + 1) * width);
+                open.dictionary.intern(values, places, put, |_| {});
+            } else {
+                let note = |value: &[u8]| tally.bounds.add_bytes(value);
+                open.dictionary.intern(values, prefixed(values), put, note);
+            }
             let after: Mark = open.dictionary.mark();
             let width: usize = bit_width(after.count.saturating_sub(1) as u64);
             let new_values: usize = after.count - before.count;
@@ -189,18 +217,18 @@ impl ChunkWriter {
         &self,
         body: Vec<u8>,
         rows: usize,
-        page: impl FnOnce(bytes::Bytes) -> Page,
+        page: impl FnOnce(Bytes) -> Page,
     ) -> io::Result<EncodedPage> {
         let body_bytes: usize = body.len();
-        let compressed: Vec<u8> = match self.codec {
-            Codec::None => body,
-            Codec::Zlib => compress(Method::Gzip, &body)?,
-            Codec::Snappy => compress(Method::Snappy, &body)?,
-            Codec::Zstd => compress(Method::Zstd, &body)?,
+        let compressed: Bytes = match self.codec {
+            Codec::None => body.into(),
+            Codec::Zlib => compress(Method::Gzip, &body, Bytes::copy_from_slice)?,
+            Codec::Snappy => compress(Method::Snappy, &body, Bytes::copy_from_slice)?,
+            Codec::Zstd => compress(Method::Zstd, &body, Bytes::copy_from_slice)?,
         };
         // The header takes less than this.
         let mut out = TrackedWrite::new(Vec::with_capacity(compressed.len() + 32));
-        let page = CompressedPage::new(page(compressed.into()), body_bytes);
+        let page = CompressedPage::new(page(compressed), body_bytes);
         let written = SerializedPageWriter::new(&mut out).write_page(page)?;
         Ok(EncodedPage {
             bytes: out.into_inner()?,
@@ -228,6 +256,7 @@ impl ChunkWriter {
 
     /// Writes the open chunk, which begins at `start` in the file, and frees its memory.
     pub fn write(&mut self, start: u64, out: &mut dyn Write) -> io::Result<Written> {
+        self.failure.take().map_or(Ok(()), Err)?;
         let chunk = std::mem::replace(&mut self.open, Chunk::new(self.column.physical_type()));
         let has_dictionary: bool = chunk.dictionary_pages > 0;
         let plain_pages: usize = chunk.pages.len() - chunk.dictionary_pages;

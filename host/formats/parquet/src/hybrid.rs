@@ -9,10 +9,17 @@ const MAX_PACKED: usize = 63 * 8;
 pub(crate) fn encode<T: Copy + Eq + Into<u32>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     // Values are packed in eights, so a run can begin only after a multiple of that.
     let (mut written, mut at): (usize, usize) = (0, 0);
-    while let Some(&[first, .., last]) = values.get(at..at + 8) {
-        let equal = || values[at..].iter().take_while(|&&it| it == first).count();
-        let run: usize = if first == last { equal() } else { 0 };
-        if run < 8 || run * width < 32 {
+    while let Some(&first) = values.get(at) {
+        // One branch on all eight is easier to foresee than one on each.
+        let is_run = |eight: &[T; 8]| eight.iter().fold(true, |all, &it| all & (it == first));
+        let eights = values[at..].as_chunks().0.iter();
+        let mut run: usize = 8 * eights.take_while(|eight| is_run(eight)).count();
+        if run > 0 {
+            run += (values[at + run..].iter())
+                .take_while(|&&it| it == first)
+                .count();
+        }
+        if run * width < 32 {
             at += 8;
             continue;
         }

@@ -1,6 +1,6 @@
 //! The plain values of one column that wait to become a page.
 
-use flumewasm_columns::{put_prefixed, take_prefixed};
+use flumewasm_columns::put_prefixed;
 use flumewasm_rows::Value;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
@@ -21,7 +21,9 @@ pub(crate) struct PlainPage {
     pub width: Option<usize>,
     max_definition: u8,
     is_repeated: bool,
+    /// It lacks the last `defined` until [`settle`](Self::settle), since most columns are never NULL.
     pub definitions: Vec<u8>,
+    defined: usize,
     /// Empty outside arrays and maps.
     pub repetitions: Vec<u8>,
     /// The values that are not NULL, as Parquet's plain encoding has them but a byte per boolean,
@@ -44,6 +46,7 @@ impl PlainPage {
             max_definition: column.max_def_level() as u8,
             is_repeated: column.max_rep_level() > 0,
             definitions: Vec::new(),
+            defined: 0,
             repetitions: Vec::new(),
             values: Vec::new(),
         }
@@ -56,7 +59,10 @@ impl PlainPage {
         }
         let out: &mut Vec<u8> = &mut self.values;
         match value {
-            Value::Null | Value::Nested(_) => return self.definitions.push(at.definition),
+            Value::Null | Value::Nested(_) => {
+                self.settle();
+                return self.definitions.push(at.definition);
+            }
             Value::String(text) | Value::Varchar(text) => put_prefixed(out, text.as_bytes()),
             Value::Binary(bytes) if self.width.is_none() => put_prefixed(out, bytes),
             Value::Binary(bytes) => out.extend_from_slice(bytes),
@@ -89,7 +95,16 @@ impl PlainPage {
                 }
             }
         }
-        self.definitions.push(self.max_definition);
+        self.defined += 1;
+    }
+
+    /// Brings `definitions` up to date.
+    #[inline]
+    pub fn settle(&mut self) {
+        if self.defined > 0 {
+            let length: usize = self.definitions.len() + std::mem::take(&mut self.defined);
+            self.definitions.resize(length, self.max_definition);
+        }
     }
 
     /// Takes the values, and leaves room for about as many.
@@ -102,6 +117,7 @@ impl PlainPage {
             definitions: take(&mut self.definitions),
             repetitions: take(&mut self.repetitions),
             values: take(&mut self.values),
+            defined: std::mem::take(&mut self.defined),
             ..*self
         }
     }
@@ -113,28 +129,29 @@ impl PlainPage {
             definitions,
             repetitions,
             values,
+            defined: std::mem::take(&mut self.defined),
             ..*self
         }
     }
 
-    /// The values that are not NULL, without their lengths.
-    #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest: &[u8] = &self.values;
-        std::iter::from_fn(move || match self.width {
-            Some(width) => rest.split_off(..width),
-            None => take_prefixed(&mut rest),
-        })
-    }
-
     pub fn nulls(&self) -> usize {
-        let levels = self.definitions.iter();
-        levels.filter(|&&it| it < self.max_definition).count()
+        // A count in bytes is made in vectors.
+        let nulls = |levels: &[u8]| {
+            levels
+                .iter()
+                .map(|&it| u8::from(it < self.max_definition))
+                .sum::<u8>()
+        };
+        self.definitions
+            .chunks(128)
+            .map(nulls)
+            .map(usize::from)
+            .sum()
     }
 
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.values.len() + self.definitions.len() + self.repetitions.len()
+        self.values.len() + self.definitions.len() + self.defined + self.repetitions.len()
     }
 
     pub fn memory(&self) -> usize {

@@ -1,5 +1,6 @@
 //! What a page, a chunk or a file says about one column's values.
 
+use flumewasm_columns::prefixed;
 use flumewasm_rows::Type;
 use flumewasm_rows::bounds::{self, Bounds};
 use parquet::basic::Type as Physical;
@@ -55,40 +56,41 @@ impl Order {
         }
     }
 
-    /// Widens `bounds` by a plain value, unless that is NaN.
-    #[inline]
-    pub fn widen(self, bounds: &mut Bounds, value: &[u8]) {
-        match self {
-            Self::LittleEndian(4) => bounds.add_whole(i32::from_le_bytes(array(value)).into()),
-            Self::LittleEndian(8) => bounds.add_whole(i64::from_le_bytes(array(value)).into()),
-            Self::LittleEndian(_) => bounds.add_whole(value[0].into()),
-            Self::BigEndian(_) => {
+    /// The bounds of a page's values but for any NaNs, and how many of those it has.
+    pub fn measure(self, page: &PlainPage) -> (Bounds, u64) {
+        let (mut bounds, values): (Bounds, &[u8]) = (Bounds::Empty, &page.values);
+        let (fours, eights) = (values.as_chunks().0.iter(), values.as_chunks().0.iter());
+        let mut nans: u64 = 0;
+        let mut is_number = |it: &f64| {
+            nans += u64::from(it.is_nan());
+            !it.is_nan()
+        };
+        match (self, page.width) {
+            (Self::None, _) => {}
+            (Self::LittleEndian(4), _) => {
+                bounds.add_wholes(fours.map(|&it| i32::from_le_bytes(it)))
+            }
+            (Self::LittleEndian(8), _) => {
+                bounds.add_wholes(eights.map(|&it| i64::from_le_bytes(it)))
+            }
+            (Self::LittleEndian(_), _) => bounds.add_wholes(values.iter().copied()),
+            (Self::BigEndian(width), _) => bounds.add_wholes(values.chunks(width).map(|value| {
                 let sign = i128::from(value[0].cast_signed() >> 7);
                 let append = |number: i128, &byte: &u8| number << 8 | i128::from(byte);
-                bounds.add_whole(value.iter().fold(sign, append));
+                value.iter().fold(sign, append)
+            })),
+            (Self::Float, _) => {
+                let numbers = fours.map(|&it| f32::from_le_bytes(it).into());
+                bounds.add_floats(numbers.filter(&mut is_number));
             }
-            Self::Float | Self::Double if self.float(value).is_nan() => {}
-            Self::Float | Self::Double => bounds.add_float(self.float(value)),
-            Self::Text | Self::Binary | Self::Fixed | Self::Uuid => bounds.add_bytes(value),
-            Self::None => {}
-        }
-    }
-
-    #[inline]
-    fn float(self, value: &[u8]) -> f64 {
-        match self {
-            Self::Float => f32::from_le_bytes(array(value)).into(),
-            _ => f64::from_le_bytes(array(value)),
-        }
-    }
-
-    pub fn count_nans(self, page: &PlainPage) -> u64 {
-        match self {
-            Self::Float | Self::Double => {
-                page.iter().filter(|it| self.float(it).is_nan()).count() as u64
+            (Self::Double, _) => {
+                let numbers = eights.map(|&it| f64::from_le_bytes(it));
+                bounds.add_floats(numbers.filter(&mut is_number));
             }
-            _ => 0,
+            (_, Some(width)) => values.chunks(width).for_each(|it| bounds.add_bytes(it)),
+            (_, None) => prefixed(values).for_each(|place| bounds.add_bytes(&values[place])),
         }
+        (bounds, nans)
     }
 
     /// `None` if there are no bounds, or none that are short enough.

@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use flumewasm_columns::gather_writes;
+use flumewasm_columns::{Encoders, Forecast, gather_writes};
 use flumewasm_rows::{Codec, ColumnarWriter, Row, Schema, Summary, TimeZone, Unfit, Value};
 use parquet::schema::types::SchemaDescriptor;
 
-use crate::chunk::{ChunkWriter, Written};
-use crate::encoder::{Encoder, Pages};
+use crate::chunk::{ChunkWriter, PageBatch, Written};
 use crate::footer::Footer;
 use crate::page::{Levels, PlainPage};
 use crate::shred::shred;
@@ -41,12 +40,16 @@ pub fn check(schema: &Schema, row: &Row, dialect: &Dialect) -> Result<(), Unfit>
 /// Writes one Parquet file, of rows that have passed [`check`].
 pub struct ParquetWriter {
     schema: Schema,
+    /// Whether no column is nested, so that each has one page.
+    is_flat: bool,
     dialect: Dialect,
     /// The rows that are in no page yet.
     plain: Vec<PlainPage>,
     plain_rows: usize,
-    encoder: Encoder,
-    usage: Usage,
+    chunks: Encoders<ChunkWriter>,
+    forecast: Forecast,
+    /// What the bounds of text took when the chunks were last measured.
+    bounds_memory: usize,
     /// The rows in the pages of the open row group.
     group_rows: u64,
     /// How many pages each column has in the file so far.
@@ -54,19 +57,6 @@ pub struct ParquetWriter {
     /// The length of the file so far.
     length: u64,
     footer: Footer,
-}
-
-/// What the chunks took when the encoder was last idle, and what it has been given since.
-#[derive(Default)]
-struct Usage {
-    memory: usize,
-    bounds_memory: usize,
-    page_bytes: usize,
-    dictionary_bytes: usize,
-    /// The plain bytes of all the file's pages that were encoded by then.
-    encoded_bytes: u64,
-    /// The plain bytes of the pages that it has been given since.
-    given_bytes: usize,
 }
 
 impl ParquetWriter {
@@ -77,11 +67,13 @@ impl ParquetWriter {
             .map(|(column, leaf)| ChunkWriter::new(column.clone(), &leaf.kind, codec, dialect));
         Ok(Self {
             schema: schema.clone(),
+            is_flat: !schema.columns().iter().any(|it| it.kind.is_nested()),
             dialect: dialect.clone(),
             plain: columns.map(|column| PlainPage::new(column)).collect(),
             plain_rows: 0,
-            encoder: Encoder::new(chunks.collect()),
-            usage: Usage::default(),
+            chunks: Encoders::new(chunks),
+            forecast: Forecast::default(),
+            bounds_memory: 0,
             group_rows: 0,
             pages: 0,
             length: 0,
@@ -94,43 +86,42 @@ impl ParquetWriter {
         self.plain.iter().map(PlainPage::bytes).sum()
     }
 
+    fn plain_memory(&self) -> usize {
+        self.plain.iter().map(PlainPage::memory).sum()
+    }
+
     #[cold]
     fn end_pages(&mut self, is_last: bool) {
         self.measure();
-        self.usage.given_bytes = self.plain_bytes();
-        self.usage.memory += self.plain.iter().map(PlainPage::memory).sum::<usize>();
-        let take = if is_last {
-            PlainPage::take_last
-        } else {
-            PlainPage::take
-        };
-        let pages = Pages {
-            columns: self.plain.iter_mut().map(take).collect(),
-            rows: std::mem::take(&mut self.plain_rows),
+        let (rows, bytes) = (std::mem::take(&mut self.plain_rows), self.plain_bytes());
+        let is_first: bool = self.forecast.give(self.plain_memory(), bytes);
+        let batches = self.plain.iter_mut().map(|page| PageBatch {
+            plain: if is_last {
+                page.take_last()
+            } else {
+                page.take()
+            },
+            rows,
             is_last,
-        };
-        self.group_rows += pages.rows as u64;
+        });
+        self.chunks.start(batches, bytes);
+        self.group_rows += rows as u64;
         self.pages += 1;
-        // The file's first pages are waited for, since they tell how well its rows compress.
-        if is_last || self.pages == 1 {
-            self.encoder.encode(pages);
+        if is_first {
             self.measure();
-        } else {
-            self.encoder.start(pages);
         }
     }
 
-    /// Waits for the encoder, and notes what the chunks take.
+    /// Waits for the chunks, and notes what they take.
     fn measure(&mut self) {
-        let chunks = self.encoder.chunks();
-        self.usage = Usage {
-            memory: chunks.iter().map(ChunkWriter::memory).sum(),
-            bounds_memory: chunks.iter().map(ChunkWriter::bounds_memory).sum(),
-            page_bytes: chunks.iter().map(ChunkWriter::page_bytes).sum(),
-            dictionary_bytes: chunks.iter().map(ChunkWriter::dictionary_bytes).sum(),
-            encoded_bytes: self.usage.encoded_bytes + self.usage.given_bytes as u64,
-            given_bytes: 0,
-        };
+        let chunks: &[Box<ChunkWriter>] = self.chunks.columns();
+        let sum = |of: fn(&ChunkWriter) -> usize| chunks.iter().map(|it| of(it)).sum::<usize>();
+        self.bounds_memory = sum(ChunkWriter::bounds_memory);
+        self.forecast.measure(
+            sum(ChunkWriter::memory),
+            self.length + sum(ChunkWriter::page_bytes) as u64,
+            sum(ChunkWriter::dictionary_bytes),
+        );
     }
 
     /// Writes the start of the file, unless that is done.
@@ -145,7 +136,7 @@ impl ParquetWriter {
     fn write_chunks(&mut self, out: &mut dyn Write) -> io::Result<()> {
         self.write_header(out)?;
         let (start, mut written): (u64, Vec<Written>) = (self.length, Vec::new());
-        for chunk in self.encoder.chunks().iter_mut() {
+        for chunk in self.chunks.columns() {
             let chunk: Written = chunk.write(self.length, out)?;
             self.length += chunk.metadata.compressed_size().cast_unsigned();
             written.push(chunk);
@@ -157,38 +148,42 @@ impl ParquetWriter {
 
 impl ColumnarWriter for ParquetWriter {
     fn push(&mut self, row: &Row) {
-        let mut rest: &mut [PlainPage] = &mut self.plain;
-        for (column, value) in self.schema.columns().iter().zip(row.values().iter()) {
-            let used: usize = shred(column, value, Levels::default(), rest);
-            rest = &mut rest[used..];
+        let mut bytes: usize = 0;
+        if self.is_flat {
+            for (index, page) in self.plain.iter_mut().enumerate() {
+                page.push(row.values().get(index), Levels::default());
+                bytes += page.bytes();
+            }
+        } else {
+            let mut rest: &mut [PlainPage] = &mut self.plain;
+            for (column, value) in self.schema.columns().iter().zip(row.values().iter()) {
+                let used: usize = shred(column, value, Levels::default(), rest);
+                rest = &mut rest[used..];
+            }
+            bytes = self.plain_bytes();
         }
         self.plain_rows += 1;
-        if self.plain_rows == PAGE_ROWS || self.plain_bytes() >= PAGE_BYTES {
+        if self.plain_rows == PAGE_ROWS || bytes >= PAGE_BYTES {
             self.end_pages(false);
         }
     }
 
     fn buffered_bytes(&self) -> usize {
-        self.usage.memory + self.plain.iter().map(PlainPage::memory).sum::<usize>()
+        self.forecast.memory() + self.plain_memory()
     }
 
     fn retained_bytes(&self) -> usize {
-        self.footer.memory(self.pages) + self.usage.bounds_memory
+        self.footer.memory(self.pages) + self.bounds_memory
     }
 
     fn size(&self) -> u64 {
-        let encoded: u64 = self.length + self.usage.page_bytes as u64;
-        let plain = (self.usage.given_bytes + self.plain_bytes()) as u64;
-        match self.usage.encoded_bytes {
-            0 => plain,
-            before => encoded + plain * encoded / before + self.usage.dictionary_bytes as u64,
-        }
+        self.forecast.size(self.plain_bytes())
     }
 
     fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut Vec<u8>)) {
-        let mut chunks = self.encoder.chunks();
+        let chunks = self.chunks.columns().iter_mut();
         let plain = self.plain.iter_mut().flat_map(PlainPage::buffers);
-        for buffer in plain.chain(chunks.iter_mut().flat_map(ChunkWriter::buffers)) {
+        for buffer in plain.chain(chunks.flat_map(|chunk| chunk.buffers())) {
             visit(buffer);
         }
     }
@@ -201,7 +196,6 @@ impl ColumnarWriter for ParquetWriter {
         self.plain
             .iter_mut()
             .for_each(|page| drop(page.take_last()));
-        self.encoder.check()?;
         if self.group_rows > 0 {
             gather_writes(out, |out| self.write_chunks(out))?;
             self.measure();
@@ -215,7 +209,7 @@ impl ColumnarWriter for ParquetWriter {
         let (rows, split_offsets) = (self.footer.rows(), self.footer.split_offsets());
         let tail: Vec<u8> = self.footer.encode(self.length, &self.dialect)?;
         out.write_all(&tail)?;
-        let chunks = self.encoder.chunks();
+        let chunks = self.chunks.columns();
         let columns = chunks.iter().zip(schema::leaves(&self.schema));
         Ok(Summary {
             rows,

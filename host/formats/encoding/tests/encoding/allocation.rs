@@ -1,30 +1,35 @@
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use flumewasm_encoding::{FileEncoder, TableWriter};
 use flumewasm_rows::settings::{RowSource, Rows};
 use flumewasm_rows::{Codec, Parser, Row, Schema, TimeZone};
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-    /// The bytes that this thread has allocated, less those that it has freed.
-    static IN_USE: Cell<isize> = const { Cell::new(0) };
-    static PEAK: Cell<isize> = const { Cell::new(0) };
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+/// The bytes that have been allocated, less those that have been freed.
+static IN_USE: AtomicIsize = AtomicIsize::new(0);
+static PEAK: AtomicIsize = AtomicIsize::new(0);
+
+/// Every test takes its turn, since the counts cover all threads: those that encode are shared.
+pub fn take_turn() -> impl Sized {
+    static TURN: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    TURN.lock()
 }
 
 /// The most memory that `work` has in use at once.
 pub fn peak_memory(work: impl FnOnce()) -> usize {
-    let before = IN_USE.get();
-    PEAK.set(before);
+    let before = IN_USE.load(Relaxed);
+    PEAK.store(before, Relaxed);
     work();
-    (PEAK.get() - before).cast_unsigned()
+    (PEAK.load(Relaxed) - before).cast_unsigned()
 }
 
 /// What `make` returns, and the memory that it holds.
 pub fn with_memory<T>(make: impl FnOnce() -> T) -> (T, usize) {
-    let before = IN_USE.get();
-    (make(), (IN_USE.get() - before).cast_unsigned())
+    let before = IN_USE.load(Relaxed);
+    (make(), (IN_USE.load(Relaxed) - before).cast_unsigned())
 }
 
 struct Counting;
@@ -33,15 +38,15 @@ struct Counting;
 // SAFETY: every call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        IN_USE.set(IN_USE.get() + layout.size().cast_signed());
-        PEAK.set(PEAK.get().max(IN_USE.get()));
+        let size = layout.size().cast_signed();
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        PEAK.fetch_max(IN_USE.fetch_add(size, Relaxed) + size, Relaxed);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        IN_USE.set(IN_USE.get() - layout.size().cast_signed());
+        IN_USE.fetch_sub(layout.size().cast_signed(), Relaxed);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -53,6 +58,7 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn flat_rows_cost_no_allocation_each() {
     const ROWS: usize = 5000;
+    let _turn = take_turn();
     let columns = "i bigint, s string, d decimal(9,2), t timestamp, b binary, c char(4), f double";
     let schema = Schema::parse(columns).unwrap();
     let json =
@@ -94,7 +100,7 @@ fn flat_rows_cost_no_allocation_each() {
             let mut parser = Parser::new(&rows, &schema, &TimeZone::UTC).unwrap();
             let mut writer = TableWriter::new(&schema, &format, &crate::spill());
             let mut row = Row::default();
-            let before = ALLOCATIONS.get();
+            let before = ALLOCATIONS.load(Relaxed);
             for _ in 0..ROWS {
                 assert!(!parser.skips(body.as_bytes()));
                 parser.parse(body.as_bytes(), &mut row).unwrap();
@@ -102,7 +108,7 @@ fn flat_rows_cost_no_allocation_each() {
                 writer.write(&row, &mut io::sink()).unwrap();
             }
             writer.finish(&mut io::sink()).unwrap();
-            let count = ALLOCATIONS.get() - before;
+            let count = ALLOCATIONS.load(Relaxed) - before;
             assert!(
                 count < ROWS / 4,
                 "{count} allocations from {:?} to {format:?}",

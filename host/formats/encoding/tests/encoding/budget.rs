@@ -5,7 +5,7 @@ use std::io;
 use flumewasm_encoding::{FileEncoder, ROW_GROUP_BYTES, Release, Spill, TableFormat, TableWriter};
 use flumewasm_rows::{Codec, Decimal, Row, Schema, TimeZone, Value};
 
-use crate::allocation::{peak_memory, with_memory};
+use crate::allocation::{peak_memory, take_turn, with_memory};
 use crate::random::Random;
 use crate::{columnar_formats, spill};
 
@@ -47,6 +47,7 @@ fn release_expecting(expected: Release) -> impl Fn(&mut TableWriter, &mut Vec<u8
 
 #[test]
 fn rows_that_waited_make_the_same_file_as_rows_that_did_not_even_if_the_spill_fails() {
+    let _turn = take_turn();
     let nowhere = Spill::new("/nonexistent/directory".into());
     for (shared, released) in [(spill(), Release::Freed), (nowhere, Release::MustFinish)] {
         let _others = other_files(&shared, 5000);
@@ -73,6 +74,7 @@ fn rows_that_waited_make_the_same_file_as_rows_that_did_not_even_if_the_spill_fa
 /// such files.
 #[test]
 fn a_parquet_row_group_carries_on_after_its_memory_was_taken() {
+    let _turn = take_turn();
     let (schema, alone, shared) = (Random::every_type(), spill(), spill());
     let _others = other_files(&shared, 1);
     let rows = Random::new(1).rows(&schema, 60);
@@ -84,6 +86,7 @@ fn a_parquet_row_group_carries_on_after_its_memory_was_taken() {
 
 #[test]
 fn a_few_files_never_use_the_spill() {
+    let _turn = take_turn();
     let nowhere = Spill::new("/nonexistent/directory".into());
     let schema = wide_schema("int", 50);
     let row = Row::from_iter([Value::Int(1); 50]);
@@ -129,6 +132,7 @@ fn write_round_robin(
 #[test]
 fn two_hundred_files_of_a_thousand_columns_stay_within_the_budget() {
     const BUDGET: usize = 6 << 20;
+    let _turn = take_turn();
     let (schema, text) = (wide_schema("string", 1000), "x".repeat(1000));
     let mut row = Row::from_iter([Value::String(&text); 10]);
     row.resize(1000);
@@ -145,6 +149,7 @@ fn two_hundred_files_of_a_thousand_columns_stay_within_the_budget() {
 
 #[test]
 fn a_queued_file_is_encoded_one_row_group_at_a_time() {
+    let _turn = take_turn();
     let (schema, spill) = (wide_schema("string", 1), spill());
     let _others = other_files(&spill, 5000);
     let row = Row::from_iter([Value::String(&"x".repeat(1 << 20))]);
@@ -164,6 +169,7 @@ fn a_queued_file_is_encoded_one_row_group_at_a_time() {
 
 #[test]
 fn a_footer_counts_towards_the_budget() {
+    let _turn = take_turn();
     let text = "x".repeat(100);
     let decimal = Value::Decimal(Decimal {
         unscaled: 1,
@@ -193,6 +199,7 @@ fn a_footer_counts_towards_the_budget() {
 
 #[test]
 fn a_file_whose_footer_has_grown_large_asks_to_be_finished() {
+    let _turn = take_turn();
     let (schema, row) = (
         wide_schema("int", 1000),
         Row::from_iter([Value::Int(1); 1000]),

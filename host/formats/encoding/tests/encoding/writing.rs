@@ -6,6 +6,7 @@ use flumewasm_encoding::{
 use flumewasm_rows::settings::{RowSource, Rows};
 use flumewasm_rows::{Codec, Parser, Row, Schema, TimeZone, Value};
 
+use crate::allocation::take_turn;
 use crate::{columnar_formats, formats, spill};
 
 fn json_row(schema: &Schema, body: &str) -> Row {
@@ -17,6 +18,7 @@ fn json_row(schema: &Schema, body: &str) -> Row {
 
 #[test]
 fn a_refused_row_leaves_the_file_as_if_it_had_not_been_offered() {
+    let _turn = take_turn();
     let columns = "id int, s string, t array<timestamp>";
     let schema = Schema::parse(columns).unwrap();
     let good = json_row(&schema, r#"{"id":1, "s":"a"}"#);
@@ -60,6 +62,7 @@ fn a_refused_row_leaves_the_file_as_if_it_had_not_been_offered() {
 #[test]
 fn memory_stays_bounded_with_large_rows_and_is_freed_on_request() {
     const METADATA_BYTES: usize = 32 << 10;
+    let _turn = take_turn();
     let schema = Schema::parse("s string").unwrap();
     let text = "x".repeat(52_000);
     for format in formats(Codec::None) {
@@ -79,6 +82,7 @@ fn memory_stays_bounded_with_large_rows_and_is_freed_on_request() {
 #[test]
 fn values_that_repeat_are_stored_once_and_the_size_is_known_beforehand() {
     const ROWS: usize = 45_000;
+    let _turn = take_turn();
     let schema = Schema::parse("n bigint, s string").unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let texts: Vec<String> = (0..2000)
@@ -138,6 +142,7 @@ impl Write for FailOnce {
 
 #[test]
 fn a_file_that_lost_bytes_can_never_be_finished() {
+    let _turn = take_turn();
     let schema = Schema::parse("s string").unwrap();
     let row = Row::from_iter([Value::String(&"x".repeat(20_000))]);
     for format in formats(Codec::None) {

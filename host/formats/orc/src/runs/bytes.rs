@@ -90,8 +90,20 @@ impl Bits {
         }
     }
 
+    pub fn extend(&mut self, bits: &[bool]) {
+        let (head, rest) = bits.split_at(bits.len().min(usize::from(8 - self.used) % 8));
+        head.iter().for_each(|&bit| self.push(bit));
+        let (eights, tail) = rest.as_chunks::<8>();
+        for eight in eights {
+            // The product gathers the eight low bits in the top byte.
+            let word = u64::from_le_bytes(eight.map(u8::from));
+            (self.bytes).push((word.wrapping_mul(0x8040_2010_0804_0201) >> 56) as u8);
+        }
+        tail.iter().for_each(|&bit| self.push(bit));
+    }
+
     #[inline]
-    pub fn push(&mut self, bit: bool) {
+    fn push(&mut self, bit: bool) {
         self.byte |= u8::from(bit) << (7 - self.used);
         self.used += 1;
         if self.used == 8 {

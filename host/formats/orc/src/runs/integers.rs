@@ -55,10 +55,13 @@ impl IntegerRuns {
     }
 
     #[inline]
-    pub fn push(&mut self, value: i64) {
-        self.pending.push(value);
-        if self.pending.len() == LONGEST_RUN {
-            self.emit();
+    pub fn extend(&mut self, mut values: impl ExactSizeIterator<Item = i64>) {
+        while values.len() > 0 {
+            let room: usize = LONGEST_RUN - self.pending.len();
+            self.pending.extend(values.by_ref().take(room));
+            if self.pending.len() == LONGEST_RUN {
+                self.emit();
+            }
         }
     }
 
@@ -200,7 +203,7 @@ mod tests {
 
     fn encode(sign: Sign, values: &[i64]) -> Vec<u8> {
         let (mut runs, mut out) = (IntegerRuns::new(sign, Codec::None), Vec::new());
-        values.iter().for_each(|&value| runs.push(value));
+        runs.extend(values.iter().copied());
         runs.finish().drain(&mut out).unwrap();
         out
     }
