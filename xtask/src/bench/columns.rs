@@ -99,8 +99,10 @@ pub fn against_duckdb(bench_context: &BenchContext, format: &str) -> Result<Vec<
         let (ours, theirs) = sides(&times, figure);
         Row::new(&what, unit, ours).against("DuckDB", theirs)
     };
+    let mut processor = timed(Unit::CpuSeconds, |it| it.cpu).aiming(Target::AtMostTimes(1.0));
     let mut elapsed = timed(Unit::Seconds, |it| it.wall);
     if format == "parquet" {
+        processor = processor.charted();
         elapsed = elapsed.aiming(Target::AtMostTimes(1.2));
     }
     let sizes = Sample::of(rounds.iter().map(|round| round.1));
@@ -108,7 +110,7 @@ pub fn against_duckdb(bench_context: &BenchContext, format: &str) -> Result<Vec<
     let size = Row::new(&what, Unit::Megabytes, sizes).against("pyarrow", theirs);
     let peaks = Sample::of(rounds.iter().map(|round| round.2));
     Ok(vec![
-        timed(Unit::CpuSeconds, |it| it.cpu).aiming(Target::AtMostTimes(1.0)),
+        processor,
         elapsed,
         size.aiming(Target::AtMostTimes(1.1)),
         Row::new(&what, Unit::PeakMebibytes, peaks),
