@@ -8,7 +8,7 @@ use flumewasm_rows::{Codec, Row, Schema, Timestamp, Type, Value};
 use serde_json::{Value as Json, json};
 
 use crate::random::Random;
-use crate::skipping::{LONG, ROWS};
+use crate::skipping::{LONG, ROWS, write_three_groups_and_spoil_the_first};
 use crate::{COMPRESSIONS, hex, parquet, write, write_spilling};
 
 /// The type as `read.py` spells it.
@@ -360,9 +360,8 @@ fn a_long_file_reads_back_through_every_change_of_encoding() {
 #[test]
 fn a_filter_skips_row_groups_and_finds_every_row() {
     let dir = tempfile::tempdir().unwrap();
-    let (path, (schema, rows)) = (dir.path().join("long.parquet"), &*LONG);
-    let groups: Vec<Vec<Row>> = rows[ROWS - 900..].chunks(300).map(Vec::from).collect();
-    write(&path, schema, &parquet(Codec::Zstd, "UTC"), &groups);
+    let path = dir.path().join("long.parquet");
+    write_three_groups_and_spoil_the_first(&path);
     let found = &read_with(&["--above", &(ROWS - 302).to_string()], &[path])[0];
     let ids: Vec<usize> = (ROWS - 301..ROWS).collect();
     assert_eq!(*found, json!({ "ids": ids, "read": [1, 2] }));

@@ -215,6 +215,7 @@ fn reads_every_format(
     }
     filters_find_the_row_with_nan(&mut hive, &["id > 1", "x != 1", "y != 1", "s > m"]);
     skipping::orc_is_read_only_in_the_strides_that_match(&mut hive);
+    skipping::parquet_is_read_only_in_the_row_groups_that_match(&mut hive);
     skipping::parquet_is_read_only_in_the_pages_that_match(&mut hive, service != "serde2");
     filters_find_true_beside_null_and_a_negative_zero(&mut hive);
     assert!(!hive.console.process.log().contains("Ignoring statistics"));

@@ -1,6 +1,7 @@
 //! Our table files, read back by other people's readers: `cargo xtask test columnar`.
 
 mod arrow;
+mod arrow_rs;
 mod csv_files;
 mod hive;
 mod iceberg;

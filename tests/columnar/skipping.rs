@@ -1,8 +1,11 @@
 //! Files that are long enough to have pages, strides and dictionaries, for readers to skip through.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::LazyLock;
 
-use flumewasm_rows::{Row, Schema, Value};
+use flumewasm_rows::{Codec, Row, Schema, Value};
 
 use crate::random::Random;
 
@@ -41,6 +44,20 @@ pub static LONG: LazyLock<(Schema, Vec<Row>)> = LazyLock::new(|| {
     let schema = schema.with_bloom_filters(["key", "code"]).unwrap();
     (schema, (0..ROWS).map(row).collect())
 });
+
+/// Writes the last 900 rows as three row groups, of which no reader can read the first.
+pub fn write_three_groups_and_spoil_the_first(path: &Path) {
+    let (schema, rows) = &*LONG;
+    let groups: Vec<Vec<Row>> = rows[ROWS - 900..].chunks(300).map(Vec::from).collect();
+    crate::write(path, schema, &crate::parquet(Codec::Snappy, "UTC"), &groups);
+    spoil_first_page(path);
+}
+
+/// Ids do not repeat, so a Parquet file begins with their first page and not with a dictionary.
+pub fn spoil_first_page(path: &Path) {
+    let file = File::options().write(true).open(path).unwrap();
+    file.write_all_at(&[0xff; 1000], 4).unwrap();
+}
 
 pub fn code(id: usize) -> i64 {
     (id as i64 + 1).wrapping_mul(0x1e37_79b9_7f4a_7c15)

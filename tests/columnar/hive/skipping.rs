@@ -1,15 +1,15 @@
 //! Hive skips by our indexes and Bloom filters, and finds every row that a filter wants.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use flumewasm_encoding::TableFormat;
 use flumewasm_rows::{Codec, Type, Value};
 
 use super::{Hive, show};
-use crate::skipping::{LONG, ROWS, code, key};
+use crate::skipping::{
+    LONG, ROWS, code, key, spoil_first_page, write_three_groups_and_spoil_the_first,
+};
 use crate::{parquet, write, write_spilling};
 
 /// Checks that the file's reader hands Hive exactly `rows` for `filter`.
@@ -45,14 +45,19 @@ pub fn orc_is_read_only_in_the_strides_that_match(hive: &mut Hive) {
     finds(hive, "orc", &path, "code = 1", 0..0);
 }
 
-/// Parquet's reader drops single rows too, so a page is shown to be skipped by destroying it.
+/// Parquet's reader drops single rows too, so data is shown to be skipped by destroying it.
+pub fn parquet_is_read_only_in_the_row_groups_that_match(hive: &mut Hive) {
+    let path = hive.dir.path().join("groups.parquet");
+    write_three_groups_and_spoil_the_first(&path);
+    let filter = format!("id > {}", ROWS - 302);
+    finds(hive, "parquet", &path, &filter, ROWS - 301..ROWS);
+}
+
 pub fn parquet_is_read_only_in_the_pages_that_match(hive: &mut Hive, has_page_indexes: bool) {
     let ((schema, rows), path) = (&*LONG, hive.dir.path().join("long.parquet"));
     write_spilling(&path, schema, &parquet(Codec::Snappy, "UTC"), rows);
     if has_page_indexes {
-        // Ids do not repeat, so the file begins with their first page and not with a dictionary.
-        let file = File::options().write(true).open(&path).unwrap();
-        file.write_all_at(&[0xff; 1000], 4).unwrap();
+        spoil_first_page(&path);
     }
     finds(hive, "parquet", &path, "id > 39000", 39_001..ROWS);
 }
