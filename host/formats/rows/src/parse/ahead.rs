@@ -19,6 +19,10 @@ use crate::Row;
 /// The memory of the rows that are made at a time.
 const WINDOW_BYTES: usize = 2 << 20;
 
+/// A larger body is parsed in its turn, and a larger row is not kept, so that no thread and no slot
+/// holds on to the memory of a rare large event.
+const LARGE_BYTES: usize = WINDOW_BYTES / 8;
+
 /// A window that takes less would not repay starting the threads, and waiting for a busy core to
 /// run them. Nor do such bodies come much faster than one thread parses them.
 const WORTH_SHARING: Duration = Duration::from_millis(3);
@@ -94,6 +98,9 @@ impl Slot {
     }
 
     fn fill(&mut self, helper: &mut Parser, event: Event<'_>) {
+        if event.body().len() > LARGE_BYTES {
+            return;
+        }
         let parsed = helper.parse_event(event, &mut self.row);
         let losses: Losses = helper.take_losses();
         for key in &losses.new_keys {
@@ -174,6 +181,9 @@ impl Parser {
         let given = |&is_given: &bool| if is_given { Given::Yes } else { Given::No };
         state.given.extend(slot.given.iter().map(given));
         std::mem::swap(row, &mut slot.row);
+        if slot.row.memory() > LARGE_BYTES {
+            slot.row = Row::default();
+        }
         Some(())
     }
 }
@@ -315,6 +325,20 @@ mod tests {
                 "it parsed {shared} of {alone} itself"
             );
         }
+    }
+
+    #[test]
+    fn no_helper_and_no_slot_keeps_the_memory_of_a_large_event() {
+        let (mut parser, mut row) = (parser(&json!({"from": "json"}), "s string"), Row::default());
+        let length = |at: usize| if at == 5 { WINDOW_BYTES } else { 1 };
+        let taken = taken((0..10).map(|at| format!(r#"{{"s":"\n{}"}}"#, "x".repeat(length(at)))));
+        parser.share(&taken, 2, 0);
+        for (_, event) in taken.iter() {
+            parser.parse_event(event, &mut row).unwrap();
+        }
+        let Ahead { helpers, slots, .. } = *parser.ahead.unwrap();
+        let scratch = helpers.iter().map(|it| it.state.unescaped.capacity());
+        assert!(scratch.chain(slots.iter().map(Slot::memory)).sum::<usize>() < LARGE_BYTES);
     }
 
     #[test]
