@@ -3,7 +3,6 @@
 //! Once [`Verdicts::validate`] has passed, nothing here can panic on what a guest returned.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::ops::Range;
 
 use flumewasm_event::limits::{MAX_BATCH_BYTES, MAX_HEADERS};
@@ -126,17 +125,6 @@ impl Verdicts {
     pub fn all_keep(&self) -> bool {
         // With no early exit, this loop compiles to vector instructions.
         self.codes.iter().fold(0, |seen, code| seen | code) == code::KEEP
-    }
-
-    /// Takes the entries if they are the whole output, so that nothing must be copied from `input`.
-    pub fn take_if_whole(&mut self, input: &Columns) -> Option<Columns> {
-        let nothing_to_inherit = u8::from(input.text_ends.is_empty()) * code::ALL_HEADERS;
-        let whole = code::EDIT | code::NEW_BODY | code::ALL_HEADERS;
-        let in_all = self.codes.iter().fold(whole, |in_all, code| in_all & code);
-        let is_whole = (in_all | nothing_to_inherit) == whole
-            && columns_size(&self.entries) <= MAX_OUTPUT_BYTES
-            && !self.entries.repeats_a_header();
-        is_whole.then(|| mem::take(&mut self.entries))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Verdict<'_>> {
@@ -308,37 +296,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
-
-        #[test]
-        fn entries_are_taken_whole_only_if_applying_them_gives_the_same(
-            events in prop::collection::vec((any::<bool>(), 0u8..9, prop::collection::vec("[ab]", 0..3)), 1..3),
-        ) {
-            let (mut input, mut verdicts) = (Batch::new(), Verdicts::default());
-            let stream = input.stream("s");
-            for (has_header, code, names) in &events {
-                if *has_header {
-                    input.add_header("a", "own");
-                }
-                input.push(Origin { stream, offset: 0 }, b"own");
-                verdicts.codes.push(*code);
-                match *code {
-                    code::KEEP | code::DROP | code::FAILED => continue,
-                    code::REPLACE => verdicts.replace_counts.push(1),
-                    _ => {}
-                }
-                verdicts.push_entry(names.iter().map(|name| (&**name, "new")), b"new");
-            }
-            let mut applied = input.empty_like();
-            for (verdict, event) in verdicts.iter().zip(input.iter()) {
-                verdict.apply(event, &mut applied);
-            }
-
-            let is_plain = |event: &(bool, u8, Vec<String>)| matches!(event, (false, 5, names) if names.len() < 2);
-            match verdicts.take_if_whole(input.columns()) {
-                Some(whole) => prop_assert_eq!(&whole, applied.columns()),
-                None => prop_assert!(!events.iter().all(is_plain)),
-            }
-        }
 
         #[test]
         fn verdicts_that_validate_use_every_entry_once(

@@ -8,6 +8,7 @@
 
 mod changes;
 mod lineage;
+mod one_for_one;
 
 use std::mem;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::verdicts::MAX_OUTPUT_BYTES;
 use changes::Changes;
 pub use lineage::Intercepted;
 use lineage::{Lineage, StepVerdicts};
+use one_for_one::OneForOne;
 
 /// Buffers that have grown past this for some unusual batch are not kept for reuse.
 const SPARE_BYTES: usize = 8 << 20;
@@ -138,10 +140,13 @@ impl Chain {
                 self.lineage.begin(input);
             }
             let mut output = self.spare.pop().unwrap_or_default();
-            let counts = match judgement.verdicts.take_if_whole(batch.columns()) {
-                Some(columns) => {
+            let counts = match OneForOne::new(&mut judgement.verdicts, batch.columns()) {
+                Some(edits) => {
+                    if edits.replaces_bodies() {
+                        self.json.clear();
+                    }
+                    let columns = edits.apply(mem::take(&mut output).into_parts().columns);
                     output.reset_to(batch, columns);
-                    self.json.clear();
                     EventCounts::kept(batch.len() as u64)
                 }
                 None => {

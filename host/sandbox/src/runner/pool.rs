@@ -22,7 +22,7 @@ use crate::verdicts::{Verdicts, columns_size};
 use crate::version::Version;
 
 /// Sharing a batch that takes less would not repay starting the threads.
-const WORTH_SHARING: Duration = Duration::from_millis(1);
+const WORTH_SHARING: Duration = Duration::from_micros(500);
 /// With several parts each, an instance whose core is busy simply takes fewer.
 const PARTS_PER_INSTANCE: usize = 4;
 /// How long to wait after an instance failed to start before starting another.

@@ -89,13 +89,14 @@ fn a_headers_only_plugin_sees_no_bodies_and_they_survive() {
 
 #[test]
 fn a_recycled_buffer_carries_nothing_over() {
-    let fixture = TestSandbox::with("v1 =mark", "");
+    let fixture = TestSandbox::with("v1 =tag", "");
     let mut chain = fixture.chain();
     let first = run(&mut chain, &["a", "b"]).output;
     let memory = first.columns().bodies.as_ptr();
     chain.recycle(first);
     let second = run(&mut chain, &["c"]);
-    assert_eq!(second.bodies, ["c v1"]);
+    assert_eq!(second.bodies, ["c"]);
+    assert_eq!(second.output.columns().header_text, "a1b2versionv1");
     assert_eq!(second.output.columns().bodies.as_ptr(), memory);
 }
 

@@ -4,7 +4,7 @@ use flumewasm_sandbox::Chain;
 
 use super::{TestSandbox, assert_says, run};
 
-/// Enough for any build to take well over the millisecond that is worth sharing.
+/// Enough for any build to take well over the time that is worth sharing.
 const EVENTS: usize = 20_000;
 
 fn numbered() -> Vec<String> {
