@@ -37,6 +37,8 @@ pub enum Kind {
     Records,
     /// JSON of about 236 bytes, with a key for each of [`VISIT_COLUMNS`].
     Visits,
+    /// Debezium's messages for `cdc`, each of which inserts a visit.
+    Changes,
 }
 
 pub struct Event {
@@ -59,6 +61,7 @@ impl Kind {
             Self::Requests => request(number, random),
             Self::Records => record(number, random),
             Self::Visits => visit(number, random),
+            Self::Changes => change(number, random),
         }
     }
 }
@@ -169,6 +172,14 @@ fn visit(number: u64, random: &mut Rng) -> Event {
     let (page, item) = (pick(random, PAGES), random.u16(..5000));
     let body = format!(
         r#"{{"id":{number},"ts":"2024-01-03T{hour:02}:{minute:02}:{second:02}.{milli:03}","user":"{user}","action":"{action}","device":"{device}","country":"{country}","browser":"{browser}","qty":{quantity},"price":{euros}.{cents:02},"url":"https://shop.example/{page}/{item:05}","paid":{paid}}}"#
+    );
+    Event { body, landed: None }
+}
+
+fn change(number: u64, random: &mut Rng) -> Event {
+    let (row, at) = (visit(number, random).body, MIDNIGHT_MS + number % DAY_MS);
+    let body = format!(
+        r#"{{"before":null,"after":{row},"source":{{"connector":"mysql","ts_ms":{at},"db":"shop","table":"visits"}},"op":"c","ts_ms":{at}}}"#
     );
     Event { body, landed: None }
 }

@@ -1,7 +1,7 @@
 //! What one plugin costs per event: the processor time that the agent charges to it, which covers
 //! copying a batch in, the call, and copying out and checking the verdicts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -23,7 +23,10 @@ groups = [{ dir = ".", pattern = "events[.]log", headers = { topic = "events" } 
 
 type Settings = &'static [(&'static str, &'static str)];
 
-const STANDARD: [(&str, Kind, Settings); 15] = [
+type Standard = (&'static str, Kind, Settings);
+
+const READING_JSON: [Standard; 7] = [
+    ("cdc", Kind::Changes, &[]),
     ("envelope-router", Kind::Envelopes, &[]),
     ("json-filter", Kind::Envelopes, &[]),
     (
@@ -31,11 +34,14 @@ const STANDARD: [(&str, Kind, Settings); 15] = [
         Kind::Envelopes,
         &[("header.user", "data.user")],
     ),
-    ("kv-columns", Kind::Clicks, &[]),
-    ("log-timestamp", Kind::Clicks, &[]),
+    ("lookup", Kind::Envelopes, LOOKUP),
     ("tab-joiner", Kind::Envelopes, &[]),
     ("table-router", Kind::Requests, &[("table.events", "web")]),
+];
+const OTHERS: [Standard; 10] = [
     ("host", Kind::Envelopes, &[]),
+    ("kv-columns", Kind::Clicks, &[]),
+    ("log-timestamp", Kind::Clicks, &[]),
     ("regex_extractor", Kind::Clicks, EXTRACTION),
     ("regex_filter", Kind::Clicks, &[("regex", r"page=c\w+")]),
     ("remove_header", Kind::Envelopes, &[("withName", "topic")]),
@@ -44,6 +50,9 @@ const STANDARD: [(&str, Kind, Settings); 15] = [
     ("timestamp", Kind::Envelopes, &[]),
     ("uuid", Kind::Envelopes, &[]),
 ];
+const LOOKUP: Settings = &[("file", "cities"), ("key", "data.city"), ("into", "place")];
+/// The file that `lookup` is granted.
+const CITIES: &str = "city,country,zone\nParis,FR,+1\n上海,CN,+8\nSão Paulo,BR,-3\nLagos,NG,+1\n";
 const EXTRACTION: Settings = &[
     ("regex", r"browser=(\w+)"),
     ("serializers", "s"),
@@ -91,26 +100,21 @@ impl Trial {
 pub fn against_native(bench_context: &BenchContext) -> Result<Vec<Row>> {
     let native = build_native()?;
     let mut rows = Vec::new();
-    for (plugin, kind, settings) in STANDARD {
-        let (input, trial) = (
-            bench_context.input(kind, EVENTS)?,
-            Trial::alone(bench_context, plugin, settings),
-        );
-        let mut command = Command::new(&native);
-        command.arg(plugin).arg(&input.path).env("TZ", "UTC");
-        command.args(settings.iter().flat_map(|&(key, value)| [key, value]));
-        let rounds = bench_context.repeat(|| {
-            let ((sandboxed, passed), printed) = (trial.run(&input)?, output(&mut command)?);
-            let (time, kept) = printed.split_once(' ').context("a time and a count")?;
-            let agree = kept.parse() == Ok(passed);
-            ensure!(agree, "it passes {passed} events, and natively {kept}");
-            Ok((sandboxed, time.parse::<f64>()?))
-        });
-        let (ours, native): (Vec<_>, Vec<_>) = rounds.context(plugin)?.into_iter().unzip();
-        let row = Row::new(plugin, Unit::NanosecondsPerEvent, Sample::of(ours));
-        let row = row.against("native", Sample::of(native));
-        rows.push(row.aiming(Target::AtMostTimes(1.5)));
+    for plugin in READING_JSON {
+        rows.push(compare(bench_context, &native, plugin)?.aiming(Target::AtMostTimes(1.3)));
     }
+    for plugin in OTHERS {
+        rows.push(compare(bench_context, &native, plugin)?);
+    }
+    // The ratio of two geometric means is the geometric mean of the ratios.
+    let natives = rows.iter().filter_map(|row| row.compared.as_ref());
+    let native = geometric_mean(natives.map(|native| native.sample));
+    let ours = geometric_mean(rows.iter().map(|row| row.ours));
+    let mean = Row::new("their geometric mean", Unit::NanosecondsPerEvent, ours);
+    rows.push(
+        mean.against("native", native)
+            .aiming(Target::AtMostTimes(1.5)),
+    );
     let keep = passing(
         bench_context,
         "a plugin that keeps everything",
@@ -119,6 +123,35 @@ pub fn against_native(bench_context: &BenchContext) -> Result<Vec<Row>> {
     )?;
     rows.push(keep.aiming(Target::AtMost(100.0)));
     Ok(rows)
+}
+
+fn compare(bench_context: &BenchContext, native: &Path, standard: Standard) -> Result<Row> {
+    let (plugin, kind, settings) = standard;
+    let input = bench_context.input(kind, EVENTS)?;
+    let trial = Trial::alone(bench_context, plugin, settings);
+    let home = &trial.0.home;
+    if settings == LOOKUP {
+        home.write("cities", CITIES);
+        home.append("agent.toml", "files = { cities = 'cities' }\n");
+    }
+    let mut command = Command::new(native);
+    command.current_dir(home.dir()).env("TZ", "UTC");
+    command.arg(plugin).arg(&input.path);
+    command.args(settings.iter().flat_map(|&(key, value)| [key, value]));
+    let rounds = bench_context.repeat(|| {
+        let ((sandboxed, passed), printed) = (trial.run(&input)?, output(&mut command)?);
+        let (time, kept) = printed.split_once(' ').context("a time and a count")?;
+        let agree = kept.parse() == Ok(passed);
+        ensure!(agree, "it passes {passed} events, and natively {kept}");
+        Ok((sandboxed, time.parse::<f64>()?))
+    });
+    let (ours, native) = sides(&rounds.context(plugin)?, |time| time);
+    Ok(Row::new(plugin, Unit::NanosecondsPerEvent, ours).against("native", native))
+}
+
+fn geometric_mean(samples: impl Iterator<Item = Sample>) -> Sample {
+    let logarithms = Vec::from_iter(samples.map(|sample| sample.median.ln()));
+    Sample::of([(logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()])
 }
 
 pub fn languages(bench_context: &BenchContext) -> Result<Vec<Row>> {
