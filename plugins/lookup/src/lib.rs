@@ -6,15 +6,20 @@ mod table;
 
 use common::Invalid;
 use encoding_rs::Encoding;
-use flumewasm_sdk::json::{self, Kind, Path, Value};
+use flumewasm_sdk::json::{Field, Kind, Selection, Selector, Value};
 use flumewasm_sdk::{Body, Capability, Event, Interceptor, Refusal, Settings, Verdict, host};
 use table::{Ambiguous, Row, Table};
 
 pub struct Lookup {
+    selector: Selector,
+    rules: Rules,
+}
+
+struct Rules {
     file: String,
     table: Table,
     key: Key,
-    into: Option<String>,
+    into: Option<Member>,
     /// Each header to set, with the index of its column.
     headers: Vec<(String, usize)>,
     missing: Missing,
@@ -23,8 +28,15 @@ pub struct Lookup {
 
 /// Where an event has its key.
 enum Key {
-    Field(Path),
+    Field(Field),
     Header(String),
+}
+
+/// The top-level member that gets the row.
+struct Member {
+    name: String,
+    /// It is `None` for a name that no path can spell.
+    field: Option<Field>,
 }
 
 /// What becomes of an event that has no row.
@@ -49,7 +61,8 @@ impl Interceptor for Lookup {
     const CAPABILITIES: &[Capability] = &[Capability::Stateless];
 
     fn configure(settings: &Settings) -> Result<Self, Refusal> {
-        let (file, key) = (settings.require("file")?, key(settings)?);
+        let mut selector = Selector::default();
+        let (file, key) = (settings.require("file")?, key(settings, &mut selector)?);
         let table = table(settings, file)?;
         let choices = [
             ("keep", Missing::Keep),
@@ -57,60 +70,64 @@ impl Interceptor for Lookup {
             ("reject", Missing::Reject),
         ];
         let missing = settings.choice("missing", &choices)?;
-        let lookup = Self {
+        let rules = Rules {
             file: file.to_owned(),
             key,
-            into: into(settings, &table)?,
+            into: into(settings, &table, &mut selector)?,
             headers: headers(settings, &table)?,
             missing: missing.unwrap_or(Missing::Keep),
             invalid: Invalid::configure(settings, Invalid::Reject)?,
             table,
         };
-        if lookup.into.is_none() && lookup.headers.is_empty() && lookup.missing == Missing::Keep {
+        if rules.into.is_none() && rules.headers.is_empty() && rules.missing == Missing::Keep {
             let problem = "must be set, or else header.NAME or `missing`; no event would change";
             return Err(Refusal::new("into", problem));
         }
-        Ok(lookup)
+        Ok(Self { selector, rules })
     }
 
     fn intercept(&mut self, mut event: Event) -> Verdict {
         if event.is_tombstone() {
             return Verdict::Keep;
         }
-        let reads_body = self.into.is_some() || matches!(self.key, Key::Field(_));
-        let document = match reads_body.then(|| json::parse(event.body())).transpose() {
+        let Self { selector, rules } = self;
+        let reads_body = rules.into.is_some() || matches!(rules.key, Key::Field(_));
+        let document = match reads_body
+            .then(|| selector.select(event.body()))
+            .transpose()
+        {
             Ok(document) => document,
-            Err(why) => return self.invalid.verdict(&why),
+            Err(why) => return rules.invalid.verdict(&why),
         };
-        if self.into.is_some() && document.is_some_and(|root| root.kind() != Kind::Object) {
-            return self.invalid.verdict(&"not a JSON object");
+        if rules.into.is_some() && document.is_some_and(|it| it.root().kind() != Kind::Object) {
+            return rules.invalid.verdict(&"not a JSON object");
         }
-        let row = match self.find(&event, document) {
+        let row = match rules.find(&event, document) {
             Ok(row) => row,
             Err(verdict) => return verdict,
         };
-        for (name, column) in &self.headers {
+        for (name, column) in &rules.headers {
             if let Some(cell) = row.cells().nth(*column).filter(|cell| !cell.is_empty()) {
                 event.set_header(name, cell);
             }
         }
-        if let (Some(name), Some(object)) = (&self.into, document) {
-            self.write_with_row(object, name, row, &mut event.new_body());
+        if let (Some(into), Some(document)) = (&rules.into, document) {
+            rules.write_with_row(document, into, row, &mut event.new_body());
         }
         Verdict::Keep
     }
 }
 
-impl Lookup {
+impl Rules {
     /// The event's row, or else what becomes of the event.
-    fn find(&self, event: &Event, document: Option<Value>) -> Result<&Row, Verdict> {
+    fn find(&self, event: &Event, document: Option<Selection>) -> Result<&Row, Verdict> {
         let by_text = |key: Option<&str>| {
             let row = key.and_then(|key| self.table.by_text(key));
             row.ok_or_else(|| self.miss(key))
         };
         let value = match &self.key {
             Key::Header(name) => return by_text(event.header(name)),
-            Key::Field(path) => document.and_then(|root| root.find(path)),
+            Key::Field(field) => document.and_then(|found| found.get(*field)),
         };
         let Some(number) = value.filter(|value| value.kind() == Kind::Number) else {
             return by_text(value.and_then(Value::text).as_deref());
@@ -137,10 +154,11 @@ impl Lookup {
         }
     }
 
-    /// Copies `object` byte for byte, but for its member `name`.
-    fn write_with_row(&self, object: Value, name: &str, row: &Row, body: &mut Body) {
-        let text = object.raw();
-        let rest = if let Some(old) = object.get(name) {
+    /// Copies an object byte for byte, but for its member `into`.
+    fn write_with_row(&self, object: Selection, into: &Member, row: &Row, body: &mut Body) {
+        let (text, name) = (object.root().raw(), &into.name);
+        let old = (into.field).map_or_else(|| object.root().get(name), |field| object.get(field));
+        let rest = if let Some(old) = old {
             let start = old.raw().as_ptr().addr() - text.as_ptr().addr();
             body.push(&text[..start]);
             &text[start + old.raw().len()..]
@@ -169,11 +187,11 @@ fn write_text<'a, 'b>(text: &str, body: &'a mut Body<'b>) -> &'a mut Body<'b> {
     body
 }
 
-fn key(settings: &Settings) -> Result<Key, Refusal> {
+fn key(settings: &Settings, selector: &mut Selector) -> Result<Key, Refusal> {
     match settings.require("key")?.trim().strip_prefix("header:") {
         Some("") => Err(Refusal::new("key", "needs a name after header:")),
         Some(name) => Ok(Key::Header(name.trim().to_owned())),
-        None => Ok(Key::Field(common::path(settings, "key", "")?)),
+        None => Ok(Key::Field(selector.add(common::path(settings, "key", "")?))),
     }
 }
 
@@ -195,7 +213,11 @@ fn table(settings: &Settings, file: &str) -> Result<Table, Refusal> {
     Table::parse(&text, delimiter).map_err(refusal)
 }
 
-fn into(settings: &Settings, table: &Table) -> Result<Option<String>, Refusal> {
+fn into(
+    settings: &Settings,
+    table: &Table,
+    selector: &mut Selector,
+) -> Result<Option<Member>, Refusal> {
     let Some(name) = settings.get("into").map(str::trim) else {
         return Ok(None);
     };
@@ -207,7 +229,10 @@ fn into(settings: &Settings, table: &Table) -> Result<Option<String>, Refusal> {
         let problem = "needs a file with columns besides the key; is `delimiter` right?";
         return Err(Refusal::new("into", problem));
     }
-    Ok(Some(name.to_owned()))
+    Ok(Some(Member {
+        name: name.to_owned(),
+        field: name.parse().ok().map(|path| selector.add(path)),
+    }))
 }
 
 fn headers(settings: &Settings, table: &Table) -> Result<Vec<(String, usize)>, Refusal> {

@@ -2,8 +2,14 @@
 //!
 //! In WebAssembly a `memcpy` of unknown length leaves the guest for the runtime, which costs more
 //! than copying a header does, and `memcmp` goes byte by byte.
+//!
+//! Wasmtime also keeps on the stack whatever is needed after a call, however rare that call is. So
+//! a rare case is left whole to a function of its own, and the usual one calls nothing.
 
 use std::mem::MaybeUninit;
+
+/// The longest slice that [`copy_short`] takes.
+pub(crate) const SHORT: usize = 64;
 
 /// Copies the first and the last `N` bytes, which is all of them if there are at most `2 * N`.
 #[inline(always)]
@@ -13,28 +19,57 @@ fn copy_ends<const N: usize>(to: &mut [MaybeUninit<u8>], from: &[u8]) {
     to[tail..][..N].write_copy_of_slice(&from[tail..][..N]);
 }
 
+/// Initialises the start of `to` with `from`, which has at most [`SHORT`] bytes.
+#[inline(always)]
+pub(crate) fn copy_short(to: &mut [MaybeUninit<u8>], from: &[u8]) {
+    let length = from.len();
+    let to = &mut to[..length];
+    if length > 16 {
+        assert!(length <= SHORT);
+        if length > 32 {
+            copy_ends::<32>(to, from);
+        } else {
+            copy_ends::<16>(to, from);
+        }
+    } else if length >= 8 {
+        copy_ends::<8>(to, from);
+    } else if length >= 4 {
+        copy_ends::<4>(to, from);
+    } else if length >= 2 {
+        copy_ends::<2>(to, from);
+    } else if length == 1 {
+        to[0].write(from[0]);
+    }
+}
+
 /// `buffer.extend_from_slice(bytes)`.
 #[inline(always)]
 pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    let length = bytes.len();
-    buffer.reserve(length);
-    let spare = &mut buffer.spare_capacity_mut()[..length];
-    if length > 16 {
-        match length {
-            ..=32 => copy_ends::<16>(spare, bytes),
-            _ => _ = spare.write_copy_of_slice(bytes),
-        }
-    } else if length >= 8 {
-        copy_ends::<8>(spare, bytes);
-    } else if length >= 4 {
-        copy_ends::<4>(spare, bytes);
-    } else if length >= 2 {
-        copy_ends::<2>(spare, bytes);
-    } else if length == 1 {
-        spare[0].write(bytes[0]);
+    let (length, spare) = (buffer.len(), buffer.spare_capacity_mut());
+    if bytes.len() > SHORT || spare.len() < SHORT {
+        return append_long(buffer, bytes);
     }
-    // SAFETY: every branch above initialised the first `length` bytes of the spare capacity.
-    unsafe { buffer.set_len(buffer.len() + length) }
+    copy_short(spare, bytes);
+    // SAFETY: that much of the spare capacity has just been initialised.
+    unsafe { buffer.set_len(length + bytes.len()) }
+}
+
+#[inline(never)]
+fn append_long(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    buffer.extend_from_slice(bytes);
+}
+
+/// Appends `items` if that needs no more memory, and says whether it has.
+#[inline(always)]
+pub(crate) fn try_extend<const N: usize>(buffer: &mut Vec<u32>, items: [u32; N]) -> bool {
+    let length = buffer.len();
+    let Some(spare) = buffer.spare_capacity_mut().first_chunk_mut() else {
+        return false;
+    };
+    *spare = items.map(MaybeUninit::new);
+    // SAFETY: that much of the spare capacity has just been initialised.
+    unsafe { buffer.set_len(length + N) }
+    true
 }
 
 #[inline(always)]
@@ -62,7 +97,8 @@ mod tests {
     fn every_length_is_copied_and_compared_whole() {
         for length in 0..70 {
             let bytes: Vec<u8> = (1..=length).collect();
-            let mut buffer = vec![0];
+            let mut buffer = Vec::with_capacity(100);
+            buffer.push(0);
             append(&mut buffer, &bytes);
             assert_eq!(buffer[1..], bytes);
             assert!(equal(&buffer[1..], &bytes) && !equal(&buffer, &bytes));

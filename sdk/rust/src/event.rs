@@ -35,8 +35,8 @@ pub(crate) struct Edits {
 }
 
 impl Edits {
-    /// Makes the open entry hold all of the event's headers, rather than those that were set.
-    pub fn take_all_headers(&mut self, events: &Batch, index: usize) {
+    /// Makes the open entry hold all of the event's headers `but` one, rather than those that were set.
+    pub fn take_headers(&mut self, events: &Batch, index: usize, but: Option<&[u8]>) {
         if self.code & code::ALL_HEADERS != 0 {
             return;
         }
@@ -44,7 +44,8 @@ impl Edits {
         let entries = &mut self.entries;
         let set = entries.open_headers();
         for (name, value) in events.headers(index) {
-            if !set.clone().any(|set| equal(entries.header(set).0, name)) {
+            let is_set = set.clone().any(|set| equal(entries.header(set).0, name));
+            if !is_set && !but.is_some_and(|but| equal(but, name)) {
                 entries.add_header(name, value);
             }
         }
@@ -134,8 +135,9 @@ impl<'a> Event<'a> {
 
     /// Removes a header, whether the event arrived with it or it was set since.
     pub fn remove_header(&mut self, name: &str) {
-        self.edits.take_all_headers(self.events, self.index);
-        self.edits.entries.remove_open_header(name.as_bytes());
+        let name = name.as_bytes();
+        self.edits.entries.remove_open_header(name);
+        self.edits.take_headers(self.events, self.index, Some(name));
     }
 
     /// Replaces the body.

@@ -3,9 +3,10 @@
 //! - Item `i` of a buffer runs from end offset `i - 1` (or 0) to end offset `i`.
 //! - What lies past the last end offset is the *open* entry, which an event's edits are writing.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::bytes::append;
+use crate::bytes::{SHORT, append, copy_short, equal, try_extend};
 use crate::event::{Edits, Event, Verdict};
 use crate::{Interceptor, Refusal, Settings, host, json};
 
@@ -71,9 +72,28 @@ impl Batch {
 
     #[inline(always)]
     pub fn add_header(&mut self, name: &[u8], value: &[u8]) {
-        append(&mut self.header_text, name);
+        let name_end = self.header_text.len() + name.len();
+        let end = name_end + value.len();
+        let spare = self.header_text.spare_capacity_mut();
+        if name.len() <= SHORT
+            && value.len() <= SHORT
+            && let Some(spare) = spare.first_chunk_mut::<{ 2 * SHORT }>()
+            && try_extend(&mut self.text_ends, [name_end as u32, end as u32])
+        {
+            copy_short(spare, name);
+            copy_short(&mut spare[name.len()..], value);
+            // SAFETY: the name and the value have just been written behind the text.
+            unsafe { self.header_text.set_len(end) }
+        } else {
+            self.add_any_header(name, value);
+        }
+    }
+
+    #[inline(never)]
+    fn add_any_header(&mut self, name: &[u8], value: &[u8]) {
+        self.header_text.extend_from_slice(name);
         let name_end = self.header_text.len() as u32;
-        append(&mut self.header_text, value);
+        self.header_text.extend_from_slice(value);
         let ends = [name_end, self.header_text.len() as u32];
         self.text_ends.extend_from_slice(&ends);
     }
@@ -86,7 +106,7 @@ impl Batch {
     /// Removes every header of that name from the open entry.
     pub fn remove_open_header(&mut self, name: &[u8]) {
         for header in self.open_headers().rev() {
-            if self.header(header).0 == name {
+            if equal(self.header(header).0, name) {
                 let start = span(&self.text_ends, 2 * header).start;
                 let end = self.text_ends[2 * header + 1] as usize;
                 self.header_text.drain(start..end);
@@ -161,12 +181,15 @@ impl<P: Interceptor> Runner<P> {
         })
     }
 
+    // On its own, the loop has the registers to itself.
+    #[inline(never)]
     pub fn intercept(&mut self, events: &Batch) -> Verdicts {
-        let text = simdutf8::basic::from_utf8(&events.header_text).expect("headers are UTF-8");
-        let mut codes = Vec::with_capacity(events.len());
+        // SAFETY: the WIT promises UTF-8, and a test's batch is made of strings.
+        let text = unsafe { str::from_utf8_unchecked(&events.header_text) };
+        let mut codes = vec![code::KEEP; events.len()];
         let mut replace_counts = Vec::new();
         let (mut cursor, mut start) = (json::Cursor, 0);
-        for (index, &end) in events.body_ends.iter().enumerate() {
+        for (index, (&end, code)) in events.body_ends.iter().zip(&mut codes).enumerate() {
             let body = &events.bodies[start..end as usize];
             start = end as usize;
             cursor.move_to(index, body);
@@ -174,23 +197,24 @@ impl<P: Interceptor> Runner<P> {
             let event = Event::new(events, text, index, body, &mut self.edits);
             let verdict = self.plugin.intercept(event);
             let edits = &mut self.edits;
-            codes.push(match verdict {
-                Verdict::Reject(reason) => reject(edits, &reason),
-                verdict if edits.emitted.len() > 0 => {
-                    let kept = (verdict == Verdict::Keep).then_some(index);
-                    replace_counts.push(replace(edits, events, kept));
-                    code::REPLACE
+            *code = match verdict {
+                Verdict::Reject(reason) => reject(edits, reason),
+                Verdict::Keep if edits.emitted.len() > 0 => {
+                    replace(edits, events, Some(index), &mut replace_counts)
                 }
-                Verdict::Drop => {
-                    edits.entries.discard_open();
-                    code::DROP
+                Verdict::Drop if edits.emitted.len() > 0 => {
+                    replace(edits, events, None, &mut replace_counts)
                 }
                 Verdict::Keep if edits.code == code::KEEP => code::KEEP,
                 Verdict::Keep => {
                     edits.entries.close();
                     edits.code
                 }
-            });
+                Verdict::Drop => {
+                    edits.entries.discard_open();
+                    code::DROP
+                }
+            };
         }
         host::end_call();
         let next = self.edits.entries.with_same_room();
@@ -203,19 +227,21 @@ impl<P: Interceptor> Runner<P> {
 }
 
 #[cold]
-fn reject(edits: &mut Edits, reason: &str) -> u8 {
+#[inline(never)]
+fn reject(edits: &mut Edits, reason: Cow<'_, str>) -> u8 {
     edits.emitted.clear();
     edits.entries.discard_open();
     edits.entries.push(std::iter::empty(), reason.as_bytes());
     code::REJECT
 }
 
-/// Writes out the event, if it is kept, and then what it emitted. Returns how many that makes.
-fn replace(edits: &mut Edits, events: &Batch, kept: Option<usize>) -> u32 {
+/// Writes out the event, if it is kept, and then what it emitted. It adds their number to `counts`.
+#[inline(never)]
+fn replace(edits: &mut Edits, events: &Batch, kept: Option<usize>, counts: &mut Vec<u32>) -> u8 {
     let before = edits.entries.len();
     match kept {
         Some(index) => {
-            edits.take_all_headers(events, index);
+            edits.take_headers(events, index, None);
             if edits.code & code::NEW_BODY == 0 {
                 append(&mut edits.entries.bodies, events.body(index));
             }
@@ -228,5 +254,6 @@ fn replace(edits: &mut Edits, events: &Batch, kept: Option<usize>) -> u32 {
         entries.push(emitted.headers(index), emitted.body(index));
     }
     emitted.clear();
-    (entries.len() - before) as u32
+    counts.push((entries.len() - before) as u32);
+    code::REPLACE
 }

@@ -37,7 +37,7 @@ impl Separator {
     }
 
     /// Writes a field, with a space for each tab, line break and separator in it.
-    #[inline]
+    #[cfg_attr(target_family = "wasm", inline(never))]
     pub fn push_field(&self, row: &mut Body, field: &[u8]) {
         if self.is_clean(field) {
             row.push(field);

@@ -20,7 +20,8 @@ pub fn date(line: &[u8]) -> Option<&[u8]> {
 /// Shows `visit` each key and value, trimmed, or gives `None` if the line has another form.
 ///
 /// Java quotes nothing, so a comma ends a value only where `key=` follows it.
-#[inline]
+// Inlined in WebAssembly, its loops would have their values on the stack.
+#[cfg_attr(target_family = "wasm", inline(never))]
 pub fn pairs<'a>(line: &'a [u8], mut visit: impl FnMut(&'a [u8], &'a [u8])) -> Option<()> {
     let inside = crate::trimmed(line).strip_prefix(b"{")?;
     let (mut key, mut rest) = split_key(inside.strip_suffix(b"}")?)?;

@@ -135,8 +135,8 @@ fn act(action: &str, body: &[u8], batch: usize, memory: &mut Memory, out: &mut V
             &files::read("rules").unwrap_or_else(Into::into),
         ),
         "select" => {
-            let paths = Vec::from_iter(str::from_utf8(body).unwrap().split(' ').skip(1));
-            let paths = Vec::from_iter(paths.into_iter().map(String::from));
+            let words = str::from_utf8(body).unwrap().split(' ');
+            let paths = Vec::from_iter(words.skip(1).map(String::from));
             let answer = format!("{:?}", json::select(&paths));
             entry(out, 4, &[["answer", &answer]], b"")
         }
