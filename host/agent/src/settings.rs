@@ -92,7 +92,8 @@ impl Default for MemoryChannel {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DirectChannel {
     /// Where the agents of the group store their intents: a URL that they can all write with the
-    /// sink's login. Default: `_flumewasm` at the sink's destination.
+    /// sink's login. Default: `_flumewasm` at the sink's destination. A `hive` sink has no
+    /// default, nor has an `iceberg` sink whose namespace is chosen by an escape or has no location.
     pub dir: Option<String>,
 }
 

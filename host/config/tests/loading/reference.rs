@@ -28,6 +28,10 @@ fn description(schema: &Value) -> String {
 
 /// `FileGroup` becomes `File group`.
 fn title(name: &str) -> String {
+    let acronyms = ["OAuth2", "SASL", "TLS"];
+    if let Some(acronym) = acronyms.iter().find(|it| it.eq_ignore_ascii_case(name)) {
+        return acronym.to_string();
+    }
     let spaced = |c: char| {
         if c.is_uppercase() {
             format!(" {}", c.to_lowercase())

@@ -139,7 +139,7 @@ impl Validate for NetcatUdpSource {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AvroCompression {
-    /// Not at all.
+    /// No compression.
     None,
     /// As one zlib stream in each direction.
     Deflate,
@@ -183,6 +183,7 @@ impl Validate for AvroSource {
     fn validate(&self) -> Checked {
         check_port("port", self.port)?;
         check_message_size("max-frame-size", self.max_frame_size)?;
+        self.tls.iter().try_for_each(Tls::validate_server)?;
         self.limits.validate()
     }
 }
@@ -249,6 +250,7 @@ impl Validate for HttpSource {
             "format",
             "must be \"blob\" for required-parameters or content-type-header to apply",
         )?;
+        self.tls.iter().try_for_each(Tls::validate_server)?;
         self.limits.validate()
     }
 }
@@ -277,11 +279,12 @@ pub struct SyslogTcpSource {
     pub bind: String,
     /// The ports to listen on. Required.
     pub ports: Vec<u16>,
-    /// A longer message is cut into several events, the first marked `Incomplete`.
+    /// A longer message is cut into several events. In all but the last, the header
+    /// `flume.syslog.status` is `Incomplete`.
     pub max_message_size: Size,
     /// The parts that stay in the body, besides becoming headers.
     pub keep_fields: Vec<SyslogField>,
-    /// The time zone of times that name none, such as `Asia/Shanghai`. Default: the local one.
+    /// The time zone of times that name none, such as `Asia/Shanghai`. Default: the agent's.
     pub zone: Option<String>,
     /// A header to hold the sender's IP address.
     pub client_ip_header: Option<String>,
@@ -346,6 +349,7 @@ impl Validate for SyslogTcpSource {
         check_message_size("max-message-size", self.max_message_size)?;
         check_zone(self.zone.as_deref())?;
         check_charset("charset", self.charset.as_ref())?;
+        self.tls.iter().try_for_each(Tls::validate_server)?;
         self.limits.validate()
     }
 }
@@ -360,7 +364,7 @@ pub struct SyslogUdpSource {
     pub port: u16,
     /// The parts that stay in the body, besides becoming headers.
     pub keep_fields: Vec<SyslogField>,
-    /// The time zone of times that name none, such as `Asia/Shanghai`. Default: the local one.
+    /// The time zone of times that name none, such as `Asia/Shanghai`. Default: the agent's.
     pub zone: Option<String>,
     /// A header to hold the sender's IP address.
     pub client_ip_header: Option<String>,
@@ -439,6 +443,7 @@ impl Validate for AvroSink {
         check_count("batch-size", Some(self.batch_size))?;
         check_interval("connect-timeout", self.connect_timeout)?;
         check_interval("request-timeout", self.request_timeout)?;
+        self.tls.iter().try_for_each(Tls::validate)?;
         let level = self.compression_level;
         require(level <= 9, "compression-level", "must be from 0 to 9")
     }

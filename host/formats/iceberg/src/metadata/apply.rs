@@ -99,12 +99,8 @@ impl TableMetadata {
                 ref_name,
                 reference,
             } => self.set_ref(ref_name, reference)?,
-            Update::RemoveSnapshotRef { ref_name } => drop(self.refs.remove(ref_name)),
             Update::RemoveSnapshots { snapshot_ids } => expired.extend(snapshot_ids),
             Update::SetProperties { updates } => self.properties.extend(updates.clone()),
-            Update::RemoveProperties { removals } => {
-                self.properties.retain(|name, _| !removals.contains(name));
-            }
         }
         Ok(())
     }

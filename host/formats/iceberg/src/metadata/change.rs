@@ -56,17 +56,11 @@ pub enum Update {
         #[serde(flatten)]
         reference: SnapshotRef,
     },
-    RemoveSnapshotRef {
-        ref_name: String,
-    },
     RemoveSnapshots {
         snapshot_ids: Vec<i64>,
     },
     SetProperties {
         updates: Properties,
-    },
-    RemoveProperties {
-        removals: Vec<String>,
     },
 }
 
@@ -152,15 +146,6 @@ impl Change {
         self.with(Update::SetProperties { updates })
     }
 
-    #[must_use]
-    pub fn remove_properties(self, names: impl IntoIterator<Item = String>) -> Self {
-        let removals = Vec::from_iter(names);
-        if removals.is_empty() {
-            return self;
-        }
-        self.with(Update::RemoveProperties { removals })
-    }
-
     /// Expires snapshots, unless a branch or a tag has moved meanwhile.
     #[must_use]
     pub fn remove_snapshots(
@@ -178,12 +163,6 @@ impl Change {
             return self;
         }
         (base.refs.keys()).fold(self, |change, name| change.requiring_ref(base, name))
-    }
-
-    #[must_use]
-    pub fn remove_ref(self, name: &str) -> Self {
-        let ref_name = name.into();
-        self.with(Update::RemoveSnapshotRef { ref_name })
     }
 
     /// Whether `metadata` has a snapshot that this change adds, which proves that it was made.
