@@ -18,8 +18,8 @@ use std::time::{Duration, Instant};
 use flumewasm_event::{Event, EventSet, Reading, Refusal, Taken};
 use parking_lot::MutexGuard;
 
+use crate::admission::ChannelHandle;
 use crate::meter::Meter;
-use crate::pipeline::ChannelHandle;
 use crate::withdrawal::Withdrawal;
 
 /// How long an earlier run's events wait: a session for the group to move on, and a claim.

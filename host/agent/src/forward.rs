@@ -14,8 +14,8 @@ use flumewasm_event::{Backoff, Batch, EventSet, Letter, Origin, Position, Thrott
 use parking_lot::RwLock;
 use serde::Serialize;
 
+use crate::admission::{ChannelHandle, DeadLetterStore};
 use crate::letter::{Described, component, culprit};
-use crate::pipeline::{ChannelHandle, DeadLetterStore};
 use crate::replay::batches;
 use crate::worker::{Flag, POLL_INTERVAL};
 

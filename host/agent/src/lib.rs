@@ -11,6 +11,7 @@
 //! This crate names no connector. It knows each through the traits of `flumewasm_settings`.
 
 mod acceptance;
+mod admission;
 mod agent;
 mod components;
 mod configuration;
@@ -20,8 +21,6 @@ mod direct;
 pub mod evict;
 mod footprint;
 mod forward;
-mod group;
-mod handovers;
 pub mod letter;
 mod losses;
 mod meter;
@@ -35,6 +34,7 @@ mod running;
 pub mod sample;
 pub mod settings;
 mod shared;
+mod sink_group;
 mod sink_runner;
 mod source_runner;
 pub mod stages;
@@ -42,6 +42,7 @@ mod state;
 pub mod status;
 mod store;
 mod stretch;
+mod swap_positions;
 pub mod tap;
 mod topology;
 mod withdrawal;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use flumewasm_channel::Writer;
 use flumewasm_event::{Refusal, Ticket};
 
-use crate::pipeline::{ChannelHandle, SourcePipeline};
+use crate::admission::ChannelHandle;
+use crate::pipeline::SourcePipeline;
 use crate::worker::{Flag, POLL_INTERVAL};
 
 /// How long the brokers still get once the source has been told to stop.

@@ -18,8 +18,9 @@ use flumewasm_sandbox::settings::Interceptor;
 use flumewasm_sandbox::{Chain, ChainOptions, Sandbox, UnknownSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::admission::ChannelHandle;
 use crate::data_dir::DataDir;
-use crate::pipeline::{ChannelHandle, Replays};
+use crate::pipeline::Replays;
 use crate::running::Running;
 use crate::store::Store;
 use crate::withdrawal::spare_replayed;

@@ -9,8 +9,9 @@ use flumewasm_channel::Log;
 use flumewasm_event::{Error, Scope};
 use parking_lot::{Mutex, RwLock};
 
+use crate::admission::{ChannelHandle, DeadLetterStore};
 use crate::meter::Meter;
-use crate::pipeline::{ChannelHandle, DeadLetterStore, SourcePipeline};
+use crate::pipeline::SourcePipeline;
 use crate::topology::Topology;
 use crate::worker::Flag;
 

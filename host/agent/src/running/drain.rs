@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use flumewasm_channel::Storage;
 use flumewasm_event::EventSet;
 
+use crate::admission::ChannelHandle;
 use crate::meter::Meter;
-use crate::pipeline::ChannelHandle;
 use crate::shared::{AgentContext, Snapshot};
 use crate::status::FaultStatus;
 use crate::worker::{Flag, POLL_INTERVAL};

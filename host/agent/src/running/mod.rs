@@ -18,14 +18,15 @@ use flumewasm_sandbox::Chain;
 use parking_lot::{Mutex, RwLock};
 
 use self::workers::Workers;
+use crate::admission::{ChannelHandle, ChannelWiring, DeadLetterStore};
 use crate::components::Components;
 use crate::direct::{DirectSink, Sinks};
 use crate::forward::Forwarder;
-use crate::group::Group;
 use crate::meter::Meter;
-use crate::pipeline::{ChannelHandle, ChannelWiring, DeadLetterStore, SourcePipeline, Steps};
+use crate::pipeline::{SourcePipeline, Steps};
 use crate::route::Router;
 use crate::shared::{AgentContext, Snapshot};
+use crate::sink_group::Group;
 use crate::sink_runner::{self, RunnerContext};
 use crate::source_runner;
 use crate::status::stranded;

@@ -11,10 +11,10 @@ use flumewasm_event::{
 };
 use parking_lot::RwLock;
 
-use crate::group::Group;
+use crate::admission::{ChannelHandle, DeadLetterStore};
 use crate::meter::Meter;
-use crate::pipeline::{ChannelHandle, DeadLetterStore};
 use crate::shared::AgentContext;
+use crate::sink_group::Group;
 
 /// What the runner of one sink works with. The sink sees it as its [`SinkContext`].
 pub(crate) struct RunnerContext {

@@ -10,8 +10,8 @@ use flumewasm_event::{EventSet, Outcome, Progress, Sealed};
 use parking_lot::{Mutex, RwLock};
 
 use super::*;
+use crate::admission::{ChannelHandle, ChannelWiring, DeadLetterStore};
 use crate::meter::Meter;
-use crate::pipeline::{ChannelHandle, ChannelWiring, DeadLetterStore};
 use crate::shared::AgentContext;
 
 const CHANNEL: &str = "spool";

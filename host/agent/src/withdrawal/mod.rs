@@ -18,8 +18,8 @@ use std::sync::Arc;
 use flumewasm_channel::{Evictor, Log, Record, Storage, Writer};
 use flumewasm_event::{Batch, Event, EventSet, Position, Refusal};
 
+use crate::admission::ChannelHandle;
 use crate::meter::Meter;
-use crate::pipeline::ChannelHandle;
 
 /// The name under which a log keeps the floors, as positions. No source can have it.
 const FLOORS: &str = "withdrawal floors";

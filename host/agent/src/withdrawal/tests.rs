@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::acceptance;
-use crate::pipeline::ChannelWiring;
+use crate::admission::ChannelWiring;
 
 const STREAM: &str = "orders/0";
 

@@ -1,5 +1,8 @@
 //! An agent from its start to its stop.
 
+mod reload;
+mod requests;
+
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,31 +10,28 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use flumewasm_channel::Evicted;
 use flumewasm_document::Diagnostics;
 use flumewasm_event::now_ms;
-use flumewasm_sandbox::{Sandbox, Swap, SwapOutcome, Watch};
+use flumewasm_sandbox::{Sandbox, Watch};
 use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
 
 use crate::components::Components;
 use crate::configuration::Configuration;
-use crate::control::{self, Client, Request};
+use crate::control;
 use crate::data_dir::DataDir;
-use crate::evict::Eviction;
 use crate::monitor::{self, History};
 use crate::pipeline::SEARCH_AT_A_STOP;
-use crate::replay::{Replay, Replayed, Selection};
+use crate::replay::Replay;
 use crate::running::Running;
 use crate::shared::{AgentContext, Snapshot};
 use crate::state::locate;
 use crate::status::Status;
 use crate::store::Store;
 use crate::stretch;
-use crate::tap::Filter;
 use crate::topology::Topology;
 use crate::worker::Flag;
+pub use reload::Reloaded;
 
 /// Reads the configuration as it is now.
 pub type Loader = Box<dyn Fn() -> Result<Configuration, Diagnostics> + Send + Sync>;
@@ -45,16 +45,6 @@ pub struct Options {
     /// With `once`, land again what the sources got in these milliseconds since the epoch, and touch
     /// nothing of the agent whose `data_dir` that is.
     pub stretch: Option<Range<i64>>,
-}
-
-/// What a reload did.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reloaded {
-    pub swaps: Vec<Swap>,
-    pub changes: Vec<String>,
-    pub warnings: Vec<String>,
-    /// Why the configuration was refused, which leaves the previous one in force.
-    pub refusal: Option<String>,
 }
 
 /// The state that a reload, a replay or a stop changes. Its lock lets only one of them run at a
@@ -239,176 +229,6 @@ impl Agent {
         let control = self.control.lock();
         ensure!(!self.is_stopping(), "the agent is stopping");
         Ok(control)
-    }
-
-    /// Swaps changed plugins and applies the configuration as it is now. The outcome is logged.
-    pub fn reload(&self) -> anyhow::Result<Reloaded> {
-        let mut reloaded = Reloaded::default();
-        if self.agent_context.once {
-            reloaded.swaps = self.sandbox.rescan();
-            reloaded
-                .warnings
-                .push("an agent that runs with --once keeps its configuration".into());
-            return Ok(reloaded);
-        }
-        let mut control = self.lock_control()?;
-        self.agent_context.starting.store(false, Ordering::Relaxed);
-        let configuration = (self.load)();
-        if let Ok(configuration) = &configuration {
-            self.sandbox.set_limits(configuration.plugins.clone());
-        }
-        reloaded.swaps = self.sandbox.rescan();
-
-        let applied = configuration
-            .map_err(Into::into)
-            .and_then(|configuration| self.reconfigure(&mut control, configuration, &mut reloaded));
-        if let Err(error) = applied {
-            tracing::error!(
-                "the configuration was not reloaded, and the previous one stays in force: {error:#}"
-            );
-            reloaded.refusal = Some(format!("{error:#}"));
-            if !self.is_stopping() {
-                self.restore(&mut control);
-            }
-        }
-        *self.snapshot.write() = control.running.snapshot.clone();
-        // A plugin that refused the old settings may be running with the new ones.
-        if !reloaded.changes.is_empty() && reloaded.swaps.iter().any(Swap::refused) {
-            let is_said_again =
-                |swap: &Swap| swap.refused() || swap.outcome == SwapOutcome::Skipped;
-            reloaded.swaps.retain(|swap| !is_said_again(swap));
-            reloaded.swaps.extend(self.sandbox.rescan());
-        }
-        Ok(reloaded)
-    }
-
-    fn reconfigure(
-        &self,
-        control: &mut Control,
-        configuration: Configuration,
-        reloaded: &mut Reloaded,
-    ) -> anyhow::Result<()> {
-        if configuration.plugins_dir != control.configuration.plugins_dir {
-            return Err(Diagnostics(vec![
-                configuration
-                    .origins
-                    .say("plugins-dir", "changing `plugins-dir` takes a restart"),
-            ])
-            .into());
-        }
-        let mut components = Components::beside(
-            &control.running.snapshot.topology,
-            configuration.clone(),
-            &self.sandbox,
-        )?;
-        // A probe of a frozen server blocks until its time-out, so a stop must be able to interrupt
-        // it.
-        let (failures, components) = self
-            .agent_context
-            .stop
-            .run_interruptible(|| (components.probe(), components))?;
-        let permanent: Vec<_> = failures
-            .into_iter()
-            .filter_map(|failure| failure.is_permanent.then_some(failure.diagnostic))
-            .collect();
-        if !permanent.is_empty() {
-            return Err(Diagnostics(permanent).into());
-        }
-        reloaded.warnings = components
-            .warnings
-            .iter()
-            .map(ToString::to_string)
-            .collect();
-        reloaded.changes = control.running.apply(components)?;
-        control.configuration = configuration;
-        if !reloaded.changes.is_empty() {
-            for warning in &reloaded.warnings {
-                tracing::warn!("{warning}");
-            }
-            tracing::info!("configuration reloaded: {}", reloaded.changes.join("; "));
-        }
-        Ok(())
-    }
-
-    /// Restarts the components that a failed reload had already stopped.
-    fn restore(&self, control: &mut Control) {
-        self.sandbox
-            .set_limits(control.configuration.plugins.clone());
-        // The configuration that failed may have granted other files.
-        self.sandbox.rescan();
-        let components = Components::beside(
-            &control.running.snapshot.topology,
-            control.configuration.clone(),
-            &self.sandbox,
-        );
-        if let Err(error) = components
-            .map_err(Into::into)
-            .and_then(|components| control.running.apply(components))
-        {
-            tracing::error!(
-                "part of the previous configuration did not start again; mend this and reload: {error:#}"
-            );
-        }
-    }
-
-    fn replay(&self, replay: &Replay) -> anyhow::Result<Replayed> {
-        replay.run(&self.lock_control()?.running, &self.sandbox)
-    }
-
-    fn purge(&self, letters: &Selection) -> anyhow::Result<u64> {
-        letters.purge(&self.lock_control()?.running.store)
-    }
-
-    /// It takes no lock, so that it can also free a run with `--once`.
-    pub(crate) fn evict(&self, eviction: &Eviction) -> anyhow::Result<Evicted> {
-        let (snapshot, channel) = (self.snapshot.read().clone(), &eviction.channel);
-        let handle = snapshot.channels.get(channel);
-        ensure!(
-            handle.is_none_or(|it| it.direct.is_none()),
-            "channel `{channel}` is direct, so its events wait in Kafka; to pass over some, have a plugin reject them"
-        );
-        let log = handle.map(|handle| &handle.log);
-        eviction.run_on(log.or(snapshot.stranded.get(channel)))
-    }
-
-    fn answer(&self, request: Request, client: &mut Client) -> anyhow::Result<()> {
-        match request {
-            Request::Status => client.reply(Ok(self.status())),
-            Request::Reload => client.reply(self.reload()),
-            Request::Plugin(command) => client.reply(self.sandbox.command(command)),
-            Request::Replay(replay) => client.reply(self.replay(&replay)),
-            Request::Purge(selection) => client.reply(self.purge(&selection)),
-            Request::Evict(eviction) => client.reply(self.evict(&eviction)),
-            Request::Tap {
-                source,
-                after,
-                spacing,
-                filter,
-            } => self.tap(client, &source, after, spacing, &filter),
-        }
-    }
-
-    fn tap(
-        &self,
-        client: &mut Client,
-        source: &str,
-        after: usize,
-        spacing: Duration,
-        filter: &Filter,
-    ) -> anyhow::Result<()> {
-        const IDLE: Duration = Duration::from_millis(100);
-        let pipeline = || self.snapshot.read().pipelines.get(source).cloned();
-        // A reload may give the source a new pipeline.
-        while let Some(tapped) = pipeline() {
-            let tap = tapped.taps.open(after, filter.clone());
-            while pipeline().is_some_and(|pipeline| Arc::ptr_eq(&pipeline, &tapped)) {
-                let event = tap.next();
-                let pause = if event.is_some() { spacing } else { IDLE };
-                client.reply(Ok(event))?;
-                std::thread::sleep(pause);
-            }
-        }
-        client.refuse(format!("the agent has no source `{source}`"))
     }
 
     fn replay_queued(&self) {
