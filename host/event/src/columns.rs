@@ -116,18 +116,6 @@ impl Columns {
         Some(headers.start + place?)
     }
 
-    /// Whether any event has two headers of one name.
-    pub fn repeats_a_header(&self) -> bool {
-        let text = self.header_text.as_bytes();
-        (0..self.header_ends.len()).any(|event| {
-            let headers = span(&self.header_ends, event);
-            headers.clone().skip(1).any(|header| {
-                let name = &text[span(&self.text_ends, 2 * header)];
-                self.find_header(headers.start..header, name).is_some()
-            })
-        })
-    }
-
     #[inline]
     pub(crate) fn header(&self, index: usize, name: &str) -> Option<&str> {
         let header = self.find_header(span(&self.header_ends, index), name.as_bytes())?;
@@ -274,8 +262,6 @@ mod tests {
             }
 
             prop_assert_eq!(&copied, &build(&expected));
-            let repeats = |headers: &[(String, String)]| matches!(headers, [a, b] if a.0 == b.0);
-            prop_assert_eq!(copied.repeats_a_header(), expected.iter().any(|(headers, _)| repeats(headers)));
         }
 
         #[test]
