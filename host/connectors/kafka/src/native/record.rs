@@ -60,31 +60,9 @@ impl<'a> Record<'a> {
         (time >= 0).then_some(time)
     }
 
-    /// Whether the byte after its value shows that it has no headers. librdkafka would allocate
-    /// three times to read that byte, which is dear beside the rest of a small record.
-    ///
-    /// A value lies in the fetched batch, where the count of headers follows it. Only an empty one
-    /// lies elsewhere. A record with no count, as before Kafka 0.11, has no headers, so whatever
-    /// follows it gives a right answer or none.
-    #[inline]
-    fn plainly_lacks_headers(&self) -> bool {
-        const SMALLEST_PAGE: usize = 4096;
-        let message = self.message();
-        if message.payload.is_null() || message.len == 0 {
-            return false;
-        }
-        let count = message.payload.cast::<u8>().wrapping_add(message.len);
-        // SAFETY: the byte is in the page of the value's last, so even past librdkafka's buffer it
-        // is mapped, which is all that a volatile read of foreign memory needs.
-        !count.addr().is_multiple_of(SMALLEST_PAGE) && unsafe { count.read_volatile() } == 0
-    }
-
     /// Its headers in order, or why librdkafka cannot read them.
     #[inline]
     pub(crate) fn headers(&self) -> Result<RecordHeaders<'_>, RDKafkaErrorCode> {
-        if self.plainly_lacks_headers() {
-            return Ok(RecordHeaders::default());
-        }
         let mut list = ptr::null_mut();
         // SAFETY: the message is live, and owns the list.
         match unsafe { sys::rd_kafka_message_headers(self.message, &mut list) }.into() {
